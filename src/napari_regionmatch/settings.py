@@ -2,6 +2,7 @@
 
 import inspect
 import re
+import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, fields
 from difflib import get_close_matches
@@ -33,7 +34,7 @@ class Settings:
     mergers
         Allow splits, merges and many-to-many groups.
     hierarchy
-        Let the levels of the trees inform and constrain each other.
+        Layout: let the levels of the trees inform and constrain each other.
     preset
         The scores of the appearance method: ours, or the paper's equations 9 to 11 as "published".
     xi
@@ -75,6 +76,23 @@ class Settings:
             if name not in values:
                 raise ValueError(f"There is no setting {name!r}. {suggestion(name, values)}")
         return Settings(**{**values, **options})
+
+    def inapplicable(self) -> list[str]:
+        """The names of the settings that mean nothing to the chosen method and preset."""
+        if self.method == "layout":
+            return ["preset", "xi", "shape", "rotation_invariant", "solver"]
+        if self.preset == "improved":
+            return ["hierarchy", "shape"]
+        return ["hierarchy", "aligned", "mirror", "known_scale"] + ["rotation_invariant"] * (
+            self.shape != "slices"
+        )
+
+    def warn_of_ignored(self) -> None:
+        """Name the settings that were changed from their defaults to no effect."""
+        changed = [name for name in self.inapplicable() if getattr(self, name) != getattr(Settings, name)]
+        if changed:
+            preset = f" with preset={self.preset!r}" * (self.method == "appearance")
+            warnings.warn(f"method={self.method!r}{preset} ignores {' and '.join(changed)}.", stacklevel=3)
 
     @classmethod
     def descriptions(cls) -> dict[str, str]:

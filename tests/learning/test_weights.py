@@ -47,6 +47,40 @@ def test_matchings_of_images_teach_too():
     assert model.before == model.corrections == 8
 
 
+def test_weights_serve_only_the_kind_of_match_that_they_were_learned_for(clean):
+    sample = cell_pair(shape=(256, 256))
+    images, masks = (sample.image_a, sample.image_b), (clean.tree_a, clean.tree_b)
+    of_masks = rm.LearnedWeights({"iou_still": 2.5, "neighbours": 0.4}, 30, 1, 27)
+    of_images = rm.LearnedWeights({"overlap": 16.0, "neighbours": -14.0}, 30, 1, 27)
+    for sides, model, method in [
+        (images, of_masks, "layout"),
+        (masks, of_images, "layout"),
+        (images, of_images, "appearance"),
+    ]:
+        plain = rm.match(*sides, method=method)
+        with pytest.warns(UserWarning, match="weights were not used"):
+            assert rm.match(*sides, method=method, model=model).table().equals(plain.table())
+        with pytest.warns(UserWarning, match="weights were not used"):
+            assert rm.resolve(plain, model=model).table().equals(plain.table())
+    with pytest.raises(ValueError, match="each apart"):
+        rm.learn_weights([rm.accept(clean, 1), rm.accept(rm.match(*images), 1)])
+
+
+@pytest.mark.parametrize(
+    ("chosen", "ignored"),
+    [
+        ({}, {"xi": 0.9, "solver": "replicator"}),
+        ({"method": "appearance"}, {"hierarchy": False, "shape": "slices"}),
+        ({"method": "appearance", "preset": "published"}, {"aligned": True, "mirror": False}),
+    ],
+)
+def test_settings_that_do_nothing_are_named(chosen, ignored):
+    sample = cell_pair(shape=(128, 128))
+    with pytest.warns(UserWarning, match="ignores " + " and ".join(ignored)):
+        found = rm.match(sample.image_a, sample.image_b, **chosen, **ignored)
+    assert found.table().equals(rm.match(sample.image_a, sample.image_b, **chosen).table())
+
+
 def test_bad_input_names_its_cause(clean):
     with pytest.raises(ValueError, match=r"at least 5 .* not 1"):
         rm.learn_weights([rm.accept(clean, 1), clean])

@@ -34,11 +34,9 @@ def test_one_object_split_into_thousands():
     assert set(table["kind"]) <= {"split"}
 
 
-def test_noise_matches_only_itself():
-    a, b = np.random.default_rng(0).integers(0, 400, (2, 100, 100))
-    assert linked(a, b).empty
-    table = linked(a, a)
-    assert table["label_a"].tolist() == table["label_b"].tolist() == list(range(1, 400))
+def test_noise_is_no_mask():
+    with pytest.raises(ValueError, match="intensity image"):
+        linked(*np.random.default_rng(0).integers(0, 400, (2, 100, 100)))
 
 
 def test_concentric_rings_match_themselves():

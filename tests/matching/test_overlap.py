@@ -6,7 +6,7 @@ from napari_regionmatch.matching.layout.overlap import shared_pixels
 from napari_regionmatch.matching.mapping import Field
 
 
-@pytest.mark.parametrize("shape", [(40, 50), (9, 20, 24)])
+@pytest.mark.parametrize("shape", [(30, 33), (9, 20, 24)])
 def test_shared_pixels_agree_with_mapping_every_pixel(shape):
     rng, ndim = np.random.default_rng(0), len(shape)
     a, b = (rm.build_tree(labels=rng.integers(0, 9, shape)) for _ in "ab")

@@ -161,6 +161,25 @@ def test_prior_knowledge_and_its_mistakes(viewer, widget, qtbot, tmp_path):
     )
 
 
+def test_every_setting_that_is_obeyed_is_shown(widget):
+    widget.controls["hierarchy"].value, widget.controls["aligned"].value = False, True
+    widget.method.value = "appearance"
+    assert widget.settings == rm.Settings("appearance", aligned=True)
+    assert not widget.controls["aligned"].native.isHidden() and widget.controls["hierarchy"].native.isHidden()
+    widget.controls["preset"].value = "published"
+    assert widget.settings == rm.Settings("appearance", preset="published")
+    assert widget.controls["aligned"].native.isHidden() and not widget.controls["shape"].native.isHidden()
+
+
+def test_weights_learned_on_images_are_not_reused_on_masks(viewer, widget, qtbot):
+    run(qtbot, widget)
+    plain = current(viewer).table()
+    widget.session.adopt(rm.LearnedWeights({"overlap": 16.0, "neighbours": -14.0}, 30, 1, 27))
+    assert "weights were not used" in run(qtbot, widget)
+    widget.session.adopt(None)
+    assert current(viewer).table().equals(plain)
+
+
 def test_a_plane_against_a_volume_is_refused(viewer, widget, qtbot):
     widget.b.masks.choose(viewer.add_labels(np.tile(blocks([[1]]), (12, 1, 1)).astype(np.uint8)))
     assert "A is 2D but B is 3D" in run(qtbot, widget)

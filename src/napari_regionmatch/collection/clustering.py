@@ -140,6 +140,7 @@ def cluster_images(
     >>> clustering.table()  # doctest: +SKIP
     """
     settings = (settings or Settings()).updated(options | {"method": "appearance"})
+    settings.warn_of_ignored()
     items: list[Item] = list(sources_in([Path(images)]) if isinstance(images, str | PathLike) else images)
     items = [Source(Path(item).absolute()) if isinstance(item, str | PathLike) else item for item in items]
     if not 2 <= len(items) <= MAX_IMAGES:

@@ -86,7 +86,12 @@ def learn_weights(matchings: Matching | Iterable[Matching]) -> LearnedWeights:
     given = [matchings] if isinstance(matchings, Matching) else list(matchings)
     if odd := [type(one).__name__ for one in given if not isinstance(one, Matching)]:
         raise TypeError(f"Weights are learned from corrected matchings, not from a {odd[0]}.")
-    lessons = [Lesson.of(one) for one in given if len(one.pinned) or len(one.rejected)]
+    corrected = [one for one in given if len(one.pinned) or len(one.rejected)]
+    if len({bool(one.tree_a.n_masks and one.tree_b.n_masks) for one in corrected}) > 1:
+        raise ValueError(
+            "Masks and images without masks are scored differently: learn weights for each apart."
+        )
+    lessons = [Lesson.of(one) for one in corrected]
     count, unreachable = (
         sum(one.verdicts.shape[0] for one in lessons),
         sum(one.unreachable for one in lessons),

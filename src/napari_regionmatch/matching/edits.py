@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from ..tree.tree import Tree
-from .engine import Weighted, allowed_nodes, solve
+from .engine import Weighted, allowed_nodes, learned_weights, solve
 from .links import among
 from .problem import Problem
 from .result import Matching, no_links
@@ -51,7 +51,8 @@ def resolve(
     --------
     >>> matching = resolve(relink(reject(matching, 17), 12, 40))  # doctest: +SKIP
     """
-    a, b, weights = matching.tree_a, matching.tree_b, model.weights if model else {}
+    a, b = matching.tree_a, matching.tree_b
+    weights = learned_weights(model, matching.settings, a.n_masks, b.n_masks)
     allowed = allowed_nodes(a, roi_a, "roi_a"), allowed_nodes(b, roi_b, "roi_b")
     problem = Problem(a, b, matching.settings, *allowed, matching.pinned, matching.rejected, weights)
     return replace(solve(problem), metadata=matching.metadata)

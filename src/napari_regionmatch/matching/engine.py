@@ -1,6 +1,7 @@
 """`match`: check the input, choose the method and run it."""
 
 import hashlib
+import warnings
 from numbers import Real
 from typing import Any, Protocol
 
@@ -10,6 +11,7 @@ from numpy.typing import ArrayLike
 from .._kernels import in_threads
 from ..settings import Settings
 from ..tree.build import build_tree
+from ..tree.instances import refuse_classes
 from ..tree.tree import Tree
 from .problem import Problem
 from .result import Matching, no_links, swapped
@@ -41,7 +43,7 @@ def match(
     a, b : Tree or array
         Trees from `build_tree`, or plain images. Masks go through `build_tree(labels=...)` first.
     model : optional
-        Weights learned from corrections.
+        Weights learned from corrections. Those learned on masks serve masks alone, and likewise images.
     pinned, rejected : (K, 2) or (K, 3) int arrays, optional
         Rows of `label_a, label_b` that must, or must not, be linked. With nested masks, a third column
         gives the level; without it the finest is meant.
@@ -57,11 +59,10 @@ def match(
     >>> matching.table()  # doctest: +SKIP
     """
     settings = (settings or Settings()).updated(options)
+    settings.warn_of_ignored()
     tree_a, tree_b = in_threads(lambda side: as_tree(side, settings), (a, b))
     if tree_a.ndim != tree_b.ndim:
         raise ValueError(f"A is {tree_a.ndim}D but B is {tree_b.ndim}D: both need the same dimensions.")
-    if model is not None and not isinstance(getattr(model, "weights", None), dict):
-        raise TypeError(f"model must be weights learned from corrections, not a {type(model).__name__}.")
     problem = Problem(
         tree_a,
         tree_b,
@@ -70,9 +71,35 @@ def match(
         allowed_nodes(tree_b, roi_b, "roi_b"),
         _node_pairs(tree_a, tree_b, pinned, "pinned"),
         _node_pairs(tree_a, tree_b, rejected, "rejected"),
-        model.weights if model else {},
+        learned_weights(model, settings, tree_a.n_masks, tree_b.n_masks),
     )
     return solve(problem)
+
+
+def learned_weights(model: Weighted | None, settings: Settings, *mask_counts: int) -> dict[str, float]:
+    """A model's weights or, with a warning, none if they were learned for another kind of match."""
+    if reason := why_inapplicable(model, settings, *mask_counts):
+        warnings.warn(reason, stacklevel=3)
+        return {}
+    return model.weights if model else {}
+
+
+def why_inapplicable(model: Weighted | None, settings: Settings, *mask_counts: int) -> str:
+    """Why learned weights mean nothing between sides with these numbers of masks; empty if they do."""
+    if model is not None and not isinstance(getattr(model, "weights", None), dict):
+        raise TypeError(f"model must be weights learned from corrections, not a {type(model).__name__}.")
+    if model is None or not model.weights:
+        return ""
+    if settings.method == "appearance":
+        return "The learned weights were not used: they are for one specimen, not for similar objects."
+    if all(mask_counts):
+        from .layout.objects.method import WEIGHTS
+    else:
+        from .layout.images.scoring import WEIGHTS
+    if model.weights.keys() <= WEIGHTS.keys():
+        return ""
+    kind = "two masks" if all(mask_counts) else "an image without masks"
+    return f"The learned weights were not used: they were not learned for matching {kind}."
 
 
 def as_tree(image: Tree | ArrayLike | None, settings: Settings, **inputs: Any) -> Tree:
@@ -85,6 +112,9 @@ def as_tree(image: Tree | ArrayLike | None, settings: Settings, **inputs: Any) -
 
 def solve(problem: Problem) -> Matching:
     """Run the chosen method, on the two sides in an order that does not depend on which was given first."""
+    if problem.settings.method == "layout":
+        refuse_classes(problem.a, "A")
+        refuse_classes(problem.b, "B")
     if _fingerprint(problem.a) <= _fingerprint(problem.b):
         return _run(problem)
     return swapped(_run(problem.swapped()))

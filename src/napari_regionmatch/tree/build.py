@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .inputs import checked_inputs, checked_spacing
+from .instances import read_masks
 from .masks import tree_around
 from .segment import SEGMENTERS, tree_of_image
 from .tree import Tree
@@ -31,8 +32,8 @@ def build_tree(
         2D or 3D, of any real dtype, with or without channels. NaN marks missing pixels.
         Beside `labels`, it only supplies intensities.
     labels : array or list of arrays, optional
-        A mask, or several of one shape from the coarsest to the finest, such as `[cells, nuclei]`.
-        0 is background. Objects and ids are kept as they are. In a binary mask, each blob is an object.
+        A mask, or several nested ones of one shape, such as `[cells, nuclei]`. The coarsest is level 0.
+        0 is background. Objects and ids are kept as they are. With two values, each blob is an object.
     spacing : float or sequence of float, optional
         A pixel's size along each spatial axis.
     channel_axis : int, optional
@@ -72,6 +73,6 @@ def build_tree(
             raise ValueError(f"spacing must be one number, or one for each of 2 or 3 axes, not {spacing!r}.")
     pixels, masks = checked_inputs(image, labels, channel_axis, ndim)
     if masks:
-        return tree_around(masks, checked_spacing(spacing, masks[0].ndim), pixels)
+        return tree_around(read_masks(masks), checked_spacing(spacing, masks[0].ndim), pixels)
     assert pixels is not None
     return tree_of_image(pixels, checked_spacing(spacing, pixels.ndim - 1), max_nodes, segmenter)

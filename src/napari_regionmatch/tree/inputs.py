@@ -35,6 +35,8 @@ def lazy_inputs(
     if ndim not in (None, 2, 3):
         raise ValueError(f"ndim must be 2 or 3, not {ndim!r}.")
     masks = [] if labels is None else _masks(labels)
+    if masks and ndim is None:
+        _refuse_colour(masks[0].shape)
     if masks and ndim not in (None, masks[0].ndim):
         raise ValueError(f"The mask is {masks[0].ndim}D, but spacing or ndim is for {ndim}D.")
     if image is not None:
@@ -100,6 +102,14 @@ def _masks(labels: Any) -> list[Any]:
     if any(mask.shape != shape for mask in masks):
         raise ValueError(f"Nested masks must have one shape, not {[mask.shape for mask in masks]}.")
     return masks
+
+
+def _refuse_colour(shape: tuple[int, ...]) -> None:
+    if len(shape) == 3 and shape[-1] in (3, 4) and min(shape[:2]) > _COULD_BE_CHANNELS:
+        raise ValueError(
+            f"A mask of the shape {shape} looks like a colour picture, but a mask has one id in each pixel. "
+            "Export the ids themselves, or give ndim=3 if it is a volume."
+        )
 
 
 def _channels_beside(shape: tuple[int, ...], spatial: tuple[int, ...]) -> int | None:

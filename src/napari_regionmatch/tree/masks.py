@@ -4,19 +4,16 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from scipy import ndimage as ndi
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from .._kernels import kernel
 from ..progress import report
+from .instances import Instances
 from .moments import Moments, touching_leaves
 from .tree import Tree
 
-MAX_OBJECTS = 5_000_000
 
-
-def tree_around(masks: Sequence[np.ndarray], spacing: tuple[float, ...], image: np.ndarray | None) -> Tree:
+def tree_around(masks: Sequence[Instances], spacing: tuple[float, ...], image: np.ndarray | None) -> Tree:
     """Nest the objects of `masks`, coarsest first, under clumps of touching objects and a root.
 
     The leaves are the pieces that all the masks together cut the image into. They are numbered in reading
@@ -46,52 +43,13 @@ def tree_around(masks: Sequence[np.ndarray], spacing: tuple[float, ...], image: 
     return tree
 
 
-def _pieces(masks: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+def _pieces(masks: Sequence[Instances]) -> tuple[np.ndarray, np.ndarray]:
     """Each pixel's piece, and each piece's id in every mask."""
-    leaves, ids = _numbered(masks[0])
-    ids = ids[:, None]
-    for mask in masks[1:]:
-        numbers, names = _numbered(mask)
-        leaves, codes = _by_first_pixel(leaves.astype(np.int64) * len(names) + numbers)
+    leaves, ids = masks[0].numbers, masks[0].ids[:, None]
+    for numbers, names in masks[1:]:
+        leaves, codes = Instances.of(leaves.astype(np.int64) * len(names) + numbers)
         ids = np.c_[ids[codes // len(names)], names[codes % len(names)]]
     return leaves, ids
-
-
-def _numbered(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    numbers, ids = _by_first_pixel(mask)
-    if mask.dtype == bool or set(ids.tolist()) in ({0, 1}, {0, 255}, {0, 65535}):
-        blobs, count = ndi.label(mask, np.ones((3,) * mask.ndim))
-        if count > 1:
-            return _by_first_pixel(blobs)
-    return numbers, ids
-
-
-def _by_first_pixel(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Number the distinct values in reading order, without an array as long as the largest of them."""
-    if mask.dtype.kind == "f" and not np.isfinite(mask).all():
-        mask = np.nan_to_num(mask, nan=0, posinf=0.5, neginf=0.5)
-    report("Reading masks")
-    flat = mask.reshape(-1)
-    starts = np.r_[0, np.flatnonzero(flat[1:] != flat[:-1]) + 1]
-    numbers, ids = pd.factorize(flat[starts].astype(flat.dtype.newbyteorder("=")))
-    if mask.dtype.kind == "f" and (ids % 1).any():
-        raise ValueError("A mask must hold whole numbers, but this one holds fractions: is it an image?")
-    if ids.min() < 0 or int(ids.max()) >= 2**63:
-        raise ValueError(
-            f"A mask's ids must be from 0 to 2^63, but this one spans {ids.min()} to {ids.max()}."
-        )
-    if len(ids) > MAX_OBJECTS:
-        raise ValueError(f"The mask has {len(ids):,} objects; the limit is {MAX_OBJECTS:,}.")
-    return _fill_runs(numbers, starts, flat.size).reshape(mask.shape), ids.astype(np.int64)
-
-
-@kernel
-def _fill_runs(values: np.ndarray, starts: np.ndarray, size: int) -> np.ndarray:
-    filled = np.empty(size, np.int32)
-    for run in range(len(starts)):
-        for pixel in range(starts[run], starts[run + 1] if run + 1 < len(starts) else size):
-            filled[pixel] = values[run]
-    return filled
 
 
 def _nested(objects: np.ndarray, pixels: np.ndarray, count: int) -> np.ndarray:

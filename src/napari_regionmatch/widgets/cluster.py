@@ -40,7 +40,9 @@ class ClusterWidget(Container):
         self.clusters = SpinBox(
             label="Clusters (0: guess)", max=MAX_IMAGES, tooltip="How many groups. A change shows at once."
         )
-        self.controls = Options("max_nodes", "mirror", "rotation_invariant", "preset", "xi")
+        self.controls = Options(
+            "max_nodes", "mirror", "rotation_invariant", "preset", "xi", method="appearance"
+        )
         self.run_button = button("Cluster", "Compare every two images, and group them.", self.run, main=True)
         self.save_button = button(
             "Save…", "Write the table, the distances and a picture.", self._ask_and_save

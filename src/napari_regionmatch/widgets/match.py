@@ -1,7 +1,6 @@
 """The *Match regions* widget: choose two sides, press one button, review and save."""
 
 import re
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +15,7 @@ import napari_regionmatch as rm
 from .._kernels import in_threads
 from ..layers.listing import SIDES, Listing
 from ..matching import edits
+from ..matching.engine import why_inapplicable
 from ..matching.links import among
 from ..matching.result import Matching, no_links
 from ..settings import Settings
@@ -30,11 +30,6 @@ from .sources import Source, inside
 from .staleness import Inputs
 from .view import View
 from .warmup import warm_up
-
-_ONLY_FOR = {
-    "layout": ("aligned", "mirror", "known_scale"),
-    "appearance": ("rotation_invariant", "preset", "xi"),
-}
 
 
 class MatchWidget(Container):
@@ -87,7 +82,7 @@ class MatchWidget(Container):
 
     @property
     def settings(self) -> Settings:
-        return replace(self.controls.settings, method=self.method.value)
+        return self.controls.settings
 
     def run(self) -> None:
         """Match the chosen layers in the background, and show the result."""
@@ -100,6 +95,8 @@ class MatchWidget(Container):
                 for s, roi in zip(sources, self.rois)
             ]
             pins, weights, learned = _typed_pairs(self.pins.value), self.weights.path, self.session.learned
+            model: Any = rm.load_model(weights) if weights and settings.method == "layout" else learned
+            unused = why_inapplicable(model, settings, *(len(source.masks) for source in sources))
             earlier = self.session.matching if self.session.scene and self.keep_corrections.value else None
             inputs = Inputs(layer for source in sources for layer in source.layers)
 
@@ -110,11 +107,11 @@ class MatchWidget(Container):
                     for side, shapes, tree in zip("ab", outlines, (start.tree_a, start.tree_b))
                     if shapes is not None
                 }
-                knowledge["model"] = rm.load_model(weights) if weights else learned
+                knowledge["model"] = None if unused else model
                 matching = edits.resolve(start, **knowledge)
                 return Scene.of(matching, knowledge=knowledge, inputs=inputs), matching, Listing(matching)
 
-            self.job.start(work, self._on_matched, "Starting")
+            self.job.start(work, lambda result: self._on_matched(result, unused), "Starting")
 
     def save_settings(self, path: Path | None = None) -> None:
         with self.job.guard():
@@ -131,7 +128,8 @@ class MatchWidget(Container):
 
     def _advanced_settings(self) -> Container:
         self.controls = Options(
-            *_ONLY_FOR["layout"], "mergers", *_ONLY_FOR["appearance"], "segmenter", "max_nodes"
+            *("aligned", "mirror", "known_scale", "mergers", "hierarchy"),
+            *("rotation_invariant", "preset", "xi", "shape", "solver", "segmenter", "max_nodes"),
         )
         about = "A Shapes layer drawn over your own layer of {0}. Only regions mostly inside it are matched."
         self.rois = [
@@ -193,14 +191,15 @@ class MatchWidget(Container):
 
     def _show_options(self) -> None:
         self.forget_button.visible = self.session.learned is not None
-        for method, names in _ONLY_FOR.items():
-            for name in names:
-                self.controls[name].visible = method == self.method.value
+        self.controls.choose_method(self.method.value)
+        self.weights.visible = self.method.value == "layout"
 
-    def _on_matched(self, result: tuple[Scene, Matching, Listing]) -> None:
+    def _on_matched(self, result: tuple[Scene, Matching, Listing], note: str) -> None:
         self.session.open(*result)
         if corrections := len(result[1].pinned) + len(result[1].rejected):
-            self.job.say(f"Held to {corrections} pinned or rejected pairs.")
+            note = f"Held to {corrections} pinned or rejected pairs. {note}".strip()
+        if note:
+            self.job.say(note)
 
     def _on_result(self) -> None:
         scene = self.session.scene

@@ -1,7 +1,7 @@
 """Controls for the fields of `Settings`."""
 
 from dataclasses import fields
-from typing import Any
+from typing import Any, Literal
 
 from magicgui.widgets import CheckBox, Container, FloatSpinBox, SpinBox, Widget
 
@@ -18,33 +18,49 @@ _LABELS = {
     "rotation_invariant": "May be turned",
     "preset": "Scores",
     "xi": "Weight of colour",
+    "hierarchy": "Levels inform each other",
+    "shape": "Shape descriptor",
+    "solver": "Solver",
 }
 
 
 class Options(Container):
-    """Some fields of `Settings`. The others keep the values that were last set."""
+    """Some fields of `Settings`. Those that `method` has no use for are hidden, and keep their defaults."""
 
-    def __init__(self, *names: str) -> None:
+    def __init__(self, *names: str, method: str = "layout") -> None:
         kinds, about = {field.name: field.type for field in fields(Settings)}, Settings.descriptions()
         super().__init__(widgets=[_control(name, choices(kinds[name]), about[name]) for name in names])
         self.margins = (0, 0, 0, 0)
         self.native.layout().setSpacing(2)
         self._names = names
-        self.settings = Settings()
+        self.settings = Settings().updated({"method": method})
+        for name in names:
+            self[name].changed.connect(self._hide_inapplicable)
 
     @property
     def settings(self) -> Settings:
         values = {name: self[name].value for name in self._names}
         if values.get("max_nodes") == 0:
             values["max_nodes"] = None
-        return self._rest.updated(values)
+        settings = Settings(self._method).updated(values)
+        return settings.updated({name: getattr(Settings, name) for name in settings.inapplicable()})
 
     @settings.setter
     def settings(self, settings: Settings) -> None:
-        self._rest = settings
+        self._method = settings.method
         for name in self._names:
             value = getattr(settings, name)
             self[name].value = 0 if value is None else value
+        self._hide_inapplicable()
+
+    def choose_method(self, method: Literal["layout", "appearance"]) -> None:
+        self._method = method
+        self._hide_inapplicable()
+
+    def _hide_inapplicable(self) -> None:
+        hidden = self.settings.inapplicable()
+        for name in self._names:
+            self[name].visible = name not in hidden
 
 
 def _control(name: str, allowed: tuple[Any, ...], tooltip: str) -> Widget:

@@ -11,6 +11,7 @@ import napari_regionmatch as rm
 
 from ..layers.listing import SIDES, Listing
 from ..matching import edits
+from ..matching.engine import why_inapplicable
 from ..matching.links import among
 from ..matching.result import KINDS, Matching
 from .actions import ACTIONS
@@ -100,8 +101,9 @@ class ReviewPanel(Container):
         """Match the same trees again in the background, as one step that can be undone."""
         assert self.session.scene is not None
         matching, knowledge = self.session.matching, self.session.scene.knowledge
-        if self.session.learned is not None:
-            knowledge["model"] = self.session.learned
+        learned, masks = self.session.learned, (matching.tree_a.n_masks, matching.tree_b.n_masks)
+        if learned is not None and not why_inapplicable(learned, matching.settings, *masks):
+            knowledge["model"] = learned
 
         def work() -> tuple[Matching, Listing]:
             solved = edits.resolve(matching, **knowledge)
@@ -125,7 +127,11 @@ class ReviewPanel(Container):
         def done(model: Any) -> None:
             if model.helped:
                 session.adopt(model)
-            use = "Match and Re-solve use them from now on; the Save tab saves them." if model.helped else ""
+            use = (
+                "Match and Re-solve use them from now on, for this kind of input; the Save tab saves them."
+                if model.helped
+                else ""
+            )
             self.job.say(f"{model.summary()} {use}")
 
         self.job.start(lambda: rm.learn_weights([matching]), done, "Learning")

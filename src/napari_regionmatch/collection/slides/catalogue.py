@@ -7,13 +7,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ...tree.masks import MAX_OBJECTS, tree_around
+from ...tree.instances import MAX_OBJECTS, Instances
+from ...tree.masks import tree_around
 from ...tree.moments import Moments
 from ...tree.tree import Tree
 from .slide import Slide, tiles
-
-# Within one window, an id of 1 or 255 must not pass for a binary mask.
-_NOT_BINARY = 2**16
 
 
 class Spread(Protocol):
@@ -71,11 +69,7 @@ def census(slide: Slide, sides: np.ndarray, spread: Spread) -> Tree:
 
 def window_tree(slide: Slide, box: np.ndarray) -> Tree:
     """The tree around the masks within `box`."""
-    masks = [mask if mask.dtype.kind == "f" else mask.astype(np.int64) for mask in slide.masks(box)]
-    masks = [mask + _NOT_BINARY * (mask > 0) for mask in masks]
-    tree = tree_around(masks, slide.spacing, slide.image(box))
-    tree.labels[tree.labels > 0] -= _NOT_BINARY
-    return tree
+    return tree_around([Instances.of(mask) for mask in slide.masks(box)], slide.spacing, slide.image(box))
 
 
 def names_of(tree: Tree, nodes: np.ndarray) -> np.ndarray:

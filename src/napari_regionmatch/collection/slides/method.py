@@ -5,7 +5,7 @@ from functools import partial
 from numbers import Integral
 from typing import Any
 
-from ...matching.engine import Weighted
+from ...matching.engine import Weighted, learned_weights
 from ...matching.result import Matching, swapped
 from ...settings import Settings
 from ..workers import spread
@@ -70,7 +70,7 @@ def match_slides(
     run = partial(
         match_object_slides if a.n_masks and b.n_masks else match_image_slides,
         settings=settings,
-        weights=model.weights if model else {},
+        weights=learned_weights(model, settings, a.n_masks, b.n_masks),
         tile=tile,
         spread=partial(spread, scheduler=scheduler, workers=workers),
     )

@@ -44,6 +44,7 @@ def tree_distance(
         Fields of `Settings`.
     """
     settings = (settings or Settings()).updated(options | {"method": "appearance"})
+    settings.warn_of_ignored()
     first, second = (summarise(as_tree(side, settings), settings) for side in (a, b))
     return float(distances([first], [second], settings)[0, 0])
 
