@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 import napari_regionmatch as rm
-from napari_regionmatch.matching.layout.features import linked_groups
+from napari_regionmatch.tree.links import linked_groups
 
 from .scoreboard.cases import load
 from .simulated import jostled, living, paint, pair_of, stretches

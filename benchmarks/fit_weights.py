@@ -12,9 +12,9 @@ import numpy as np
 from scipy import optimize, special
 
 import napari_regionmatch as rm
-from napari_regionmatch.matching.layout.objects.method import WEIGHTS, last_pass
-from napari_regionmatch.matching.problem import Problem
+from napari_regionmatch.matching.objects.passes import WEIGHTS, last_pass
 from napari_regionmatch.matching.selection import alternatives, conflicts, heaviest_independent_set
+from napari_regionmatch.problem import Problem
 
 from .simulated import assortment
 

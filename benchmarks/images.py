@@ -14,8 +14,8 @@ from scipy import sparse
 from scipy.interpolate import LinearNDInterpolator
 
 import napari_regionmatch as rm
-from napari_regionmatch.matching.layout.features import linked_groups
 from napari_regionmatch.samples import cell_pair
+from napari_regionmatch.tree.links import linked_groups
 
 from .scoreboard import cases, run
 

@@ -15,8 +15,8 @@ import pandas as pd
 
 import napari_regionmatch as rm
 from napari_regionmatch.io.marks import read_marks
-from napari_regionmatch.learning.gradients import Pyramid
-from napari_regionmatch.learning.sample import larva
+from napari_regionmatch.parts.gradients import Pyramid
+from napari_regionmatch.parts.sample import larva
 
 PAPER = ["unlearned", "sw-ssvm", "sw-spec", "dw-ssvm", "averaged", "harg-ssvm"]
 OURS = ["shape", "shape-ssvm"]

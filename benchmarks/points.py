@@ -18,9 +18,9 @@ from scipy.spatial.distance import cdist
 from scipy.stats import special_ortho_group
 
 import napari_regionmatch as rm
-from napari_regionmatch.graphs.affinity import Affinity
-from napari_regionmatch.graphs.rrwm import rrwm
-from napari_regionmatch.graphs.search import search
+from napari_regionmatch.parts.affinity import Affinity
+from napari_regionmatch.parts.local_search import search
+from napari_regionmatch.parts.rrwm import rrwm
 
 
 def planted(count, ndim, noise, rng):

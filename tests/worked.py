@@ -6,8 +6,8 @@ import numpy as np
 import tifffile
 
 import napari_regionmatch as rm
-from napari_regionmatch.cli import main
-from napari_regionmatch.matching.mapping import Field
+from napari_regionmatch.cli.__init__ import main
+from napari_regionmatch.registration.mapping import Field
 from napari_regionmatch.samples import cell_pair
 
 BIG = 2**40 + 1

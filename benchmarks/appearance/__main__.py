@@ -18,9 +18,9 @@ from skimage import io, transform
 
 import napari_regionmatch as rm
 from napari_regionmatch.collection.cuts import normalised_cut
-from napari_regionmatch.matching.appearance.dag import Dag, Skeleton
-from napari_regionmatch.matching.appearance.published import Attributes, pair_scores
-from napari_regionmatch.matching.appearance.recursion import Closure, Recursion
+from napari_regionmatch.similar.dag import Dag, Skeleton
+from napari_regionmatch.similar.published_scores import Attributes, pair_scores
+from napari_regionmatch.similar.recursion import Closure, Recursion
 
 from . import naive, rivals
 from .creatures import KINDS, creature

@@ -11,13 +11,13 @@ from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
 import napari_regionmatch as rm
-from napari_regionmatch.matching.appearance import distance
-from napari_regionmatch.matching.appearance.dag import Dag, Skeleton
-from napari_regionmatch.matching.appearance.method import answer, occurrences, published_pairs
-from napari_regionmatch.matching.appearance.pairs import Pair
-from napari_regionmatch.matching.appearance.published import Attributes, matching_costs
-from napari_regionmatch.matching.appearance.recursion import Closure
-from napari_regionmatch.matching.problem import Problem
+from napari_regionmatch.problem import Problem
+from napari_regionmatch.similar import tree_distance as distance
+from napari_regionmatch.similar.appearance import answer, occurrences, published_pairs
+from napari_regionmatch.similar.dag import Dag, Skeleton
+from napari_regionmatch.similar.published_scores import Attributes, matching_costs
+from napari_regionmatch.similar.recursion import Closure
+from napari_regionmatch.similar.region_pairs import Pair
 
 PUBLISHED = rm.Settings(method="appearance", preset="published")
 

@@ -3,7 +3,7 @@ import pytest
 from gui import dock
 from qtpy.QtCore import Qt
 
-from napari_regionmatch.learning.sample import NAMES, larva
+from napari_regionmatch.parts.sample import NAMES, larva
 
 LARVAE = [larva(seed, angle=0, side=160) for seed in range(4)]
 

@@ -9,7 +9,7 @@ from napari.components import ViewerModel
 
 import napari_regionmatch as rm
 from napari_regionmatch.layers.colours import PALETTE
-from napari_regionmatch.matching.mapping import Field
+from napari_regionmatch.registration.mapping import Field
 from napari_regionmatch.widgets.showing import opened_layers
 from napari_regionmatch.widgets.view import View
 

@@ -1,6 +1,6 @@
 """`python -m napari_regionmatch.cli` is `regionmatch`."""
 
-from . import main
+from .__init__ import main
 
 if __name__ == "__main__":
     raise SystemExit(main())

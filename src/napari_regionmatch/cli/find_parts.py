@@ -17,8 +17,8 @@ from . import options
 from .status import say
 
 if TYPE_CHECKING:
-    from ..learning.model import GraphModel
-    from ..learning.parts import Parts
+    from ..parts.model import GraphModel
+    from ..parts.parts import Parts
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -44,7 +44,7 @@ def run(args: argparse.Namespace) -> int:
 
     from ..io.tables import write_table
     from ..io.tiffs import write_labels
-    from ..learning.storage import load_graph_model
+    from ..models import load_graph_model
 
     model, tables, failures, stems = load_graph_model(args.model), [], 0, []
     args.out.mkdir(parents=True, exist_ok=True)

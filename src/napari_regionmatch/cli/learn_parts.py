@@ -39,7 +39,7 @@ def run(args: argparse.Namespace) -> None:
     from ..io.images import read_image
     from ..io.marks import aligned_marks, graph_picture, read_marks
     from ..io.pictures import write_picture
-    from ..learning.training import learn_graph, learn_regions
+    from ..parts.training import learn_graph, learn_regions
 
     if bool(args.marks) == bool(args.labels) or (args.marks and args.images):
         raise ValueError("Give either a table of marks, or --labels with or without --images.")

@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from ..learning.weights import learn_weights
+    from ..matching.learning.weights import learn_weights
     from ..matching.storage import load
 
     model = learn_weights(map(load, args.results))

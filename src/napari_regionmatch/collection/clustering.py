@@ -14,14 +14,14 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from .._files import FilePath
+from ..dispatch import as_tree
 from ..io.formats import is_image
 from ..io.images import Part
 from ..io.pictures import View, sheet, write_picture
 from ..io.sources import Source
 from ..io.tables import write_table
-from ..matching.appearance.distance import Summary, distances, summarise
-from ..matching.engine import as_tree
 from ..settings import Settings
+from ..similar.tree_distance import Summary, distances, summarise
 from ..tree.tree import Tree
 from .cuts import normalised_cut
 from .listing import Folders

@@ -4,11 +4,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from .._kernels import in_threads
+from ..dispatch import Weighted, match
 from ..io.exports import EXPORTS, export, export_names
 from ..io.measurements import measured_table
 from ..io.sources import Source
 from ..io.tables import write_table
-from ..matching.engine import Weighted, match
 from ..matching.result import Matching
 from ..matching.storage import load
 from ..settings import Settings

@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from ..dispatch import Weighted, match
 from ..io.exports import label_image
 from ..io.measurements import OwnTable, measurements
-from ..matching.engine import Weighted, match
-from ..matching.mapping import Field, Mapping
 from ..matching.result import Matching
+from ..registration.mapping import Field, Mapping
 from ..settings import Settings
 from ..tree.build import build_tree
 from ..tree.tree import Tree

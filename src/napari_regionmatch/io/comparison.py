@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ..matching.layout.overlap import shared_pixels
-from ..matching.mapping import Field, Mapping
 from ..matching.result import KINDS, Matching
+from ..registration.mapping import Field, Mapping
+from ..registration.overlap import shared_pixels
 
 OUTCOMES = dict(zip(KINDS, ("same", "split", "merged", "recut", "missed", "extra")))
 

@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 
 from .._files import FilePath, atomic, write_text
-from ..matching.mapping import Mapping
 from ..matching.result import Matching
 from ..matching.storage import SUFFIX
 from ..progress import report
+from ..registration.mapping import Mapping
 from ..settings import suggestion
 from ..tree.tree import Tree
 from .comparison import compare

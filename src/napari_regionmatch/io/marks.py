@@ -9,7 +9,7 @@ import pandas as pd
 from PIL import Image, ImageDraw, ImageFont
 
 from .._files import FilePath
-from ..learning.model import GraphModel
+from ..parts.model import GraphModel
 from .tables import read_table, with_numbers
 
 _SPECIMEN = ("image", "specimen")

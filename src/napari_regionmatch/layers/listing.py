@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..matching.links import among
 from ..matching.result import Matching
+from ..tree.links import among
 from .colours import colour_numbers
 
 SIDES = "AB"

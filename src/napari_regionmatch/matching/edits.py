@@ -4,13 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
+from ..tree.links import among, no_links
 from ..tree.tree import Tree
-from .engine import Weighted, allowed_nodes, learned_weights, solve
-from .links import among
-from .problem import Problem
-from .result import Matching, no_links
+from .result import Matching
 
 
 def accept(matching: Matching, match_id: int) -> Matching:
@@ -34,28 +31,6 @@ def relink(matching: Matching, label_a: int, label_b: int, *, level: int = -1) -
 def join(matching: Matching, label_a: int, label_b: int, *, level: int = -1) -> Matching:
     """Link two regions and keep their other links, which makes a split or a merge. All of it is pinned."""
     return link_nodes(matching, *_nodes(matching, label_a, label_b, level), alone=False)
-
-
-def resolve(
-    matching: Matching,
-    *,
-    model: Weighted | None = None,
-    roi_a: ArrayLike | None = None,
-    roi_b: ArrayLike | None = None,
-) -> Matching:
-    """Match the same trees again, holding to the corrections, so that their effect spreads.
-
-    `model`, `roi_a` and `roi_b` are as for `match`.
-
-    Examples
-    --------
-    >>> matching = resolve(relink(reject(matching, 17), 12, 40))  # doctest: +SKIP
-    """
-    a, b = matching.tree_a, matching.tree_b
-    weights = learned_weights(model, matching.settings, a.n_masks, b.n_masks)
-    allowed = allowed_nodes(a, roi_a, "roi_a"), allowed_nodes(b, roi_b, "roi_b")
-    problem = Problem(a, b, matching.settings, *allowed, matching.pinned, matching.rejected, weights)
-    return replace(solve(problem), metadata=matching.metadata)
 
 
 def link_nodes(matching: Matching, node_a: int, node_b: int, *, alone: bool) -> Matching:

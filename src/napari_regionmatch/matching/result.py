@@ -9,16 +9,13 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from .._files import FilePath
+from ..problem import Problem
+from ..registration.mapping import Mapping
 from ..settings import Settings
+from ..tree.links import joined_sets, no_links
 from ..tree.tree import Tree
-from .links import joined_sets
-from .mapping import Mapping
 
 KINDS = ("one-to-one", "split", "merge", "many-to-many", "only-a", "only-b")
-
-
-def no_links() -> np.ndarray:
-    return np.empty((0, 2), np.int64)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -56,6 +53,12 @@ class Matching:
     pinned: np.ndarray = field(default_factory=no_links)
     rejected: np.ndarray = field(default_factory=no_links)
     metadata: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def answer(cls, problem: Problem, **found: Any) -> "Matching":
+        """What was `found` for a problem, with its trees, settings and corrections."""
+        known = {name: getattr(problem, name) for name in ("settings", "pinned", "rejected")}
+        return cls(problem.a, problem.b, **known, **found)
 
     def __repr__(self) -> str:
         return f"<Matching: {self.summary()}>"

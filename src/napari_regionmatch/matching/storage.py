@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from .._files import FilePath, read_archive, write_archive
+from ..registration.mapping import Field, Mapping
 from ..settings import Settings
 from ..tree.moments import Moments
 from ..tree.tree import Tree
-from .mapping import Field, Mapping
 from .result import Matching
 
 SUFFIX = ".regionmatch"

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..layers.placement import beside, bounds, transformed, translation, within_planes
-from ..matching.mapping import Mapping
+from ..registration.mapping import Mapping
 from .own_layers import OwnLayers
 from .painter import LINES, Painter
 

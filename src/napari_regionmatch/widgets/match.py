@@ -13,12 +13,12 @@ from qtpy.QtWidgets import QFrame, QScrollArea, QSizePolicy, QTabWidget
 import napari_regionmatch as rm
 
 from .._kernels import in_threads
+from ..dispatch import resolve, why_inapplicable
 from ..layers.listing import SIDES, Listing
 from ..matching import edits
-from ..matching.engine import why_inapplicable
-from ..matching.links import among
-from ..matching.result import Matching, no_links
+from ..matching.result import Matching
 from ..settings import Settings
+from ..tree.links import among, no_links
 from .controls import FileChoice, ask_for_file, button, column, folded, follow, row
 from .inputs import LayerChoices, SideInput, guess_sides
 from .jobs import Job
@@ -108,7 +108,7 @@ class MatchWidget(Container):
                     if shapes is not None
                 }
                 knowledge["model"] = None if unused else model
-                matching = edits.resolve(start, **knowledge)
+                matching = resolve(start, **knowledge)
                 return Scene.of(matching, knowledge=knowledge, inputs=inputs), matching, Listing(matching)
 
             self.job.start(work, lambda result: self._on_matched(result, unused), "Starting")

@@ -14,9 +14,9 @@ from qtpy.QtWidgets import QListWidget, QListWidgetItem
 
 from ..io.marks import graph_picture
 from ..io.pictures import png
-from ..learning.model import GraphModel
-from ..learning.sample import NAMES, larva
-from ..learning.storage import load_graph_model
+from ..models import load_graph_model
+from ..parts.model import GraphModel
+from ..parts.sample import NAMES, larva
 from .controls import Choice, ask_for_file, button, column, follow, row
 from .inputs import candidates
 from .jobs import Job, Message

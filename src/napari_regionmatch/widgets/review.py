@@ -9,11 +9,10 @@ from magicgui.widgets import CheckBox, Container, FloatSpinBox, Label
 
 import napari_regionmatch as rm
 
+from ..dispatch import resolve, why_inapplicable
 from ..layers.listing import SIDES, Listing
-from ..matching import edits
-from ..matching.engine import why_inapplicable
-from ..matching.links import among
 from ..matching.result import KINDS, Matching
+from ..tree.links import among
 from .actions import ACTIONS
 from .arrangement import NAMES
 from .controls import Choice, button, follow, row
@@ -106,7 +105,7 @@ class ReviewPanel(Container):
             knowledge["model"] = learned
 
         def work() -> tuple[Matching, Listing]:
-            solved = edits.resolve(matching, **knowledge)
+            solved = resolve(matching, **knowledge)
             return solved, Listing(solved)
 
         def done(result: tuple[Matching, Listing]) -> None:

@@ -11,9 +11,9 @@ from napari.layers import Image, Labels, Layer, Points
 
 from ..io.marks import aligned_marks
 from ..layers.placement import transformed
-from ..learning.model import GraphModel
-from ..learning.parts import Parts
-from ..learning.training import learn_graph, learn_regions
+from ..parts.model import GraphModel
+from ..parts.parts import Parts
+from ..parts.training import learn_graph, learn_regions
 from ..progress import report
 from .inputs import candidates
 from .sources import DEPTH, Role, Source, world_matrix

@@ -6,7 +6,7 @@ parallel kernels, which must not run in two threads at once.
 
 from functools import cache
 
-from ..matching.engine import match
+from ..dispatch import match
 from ..samples import cell_pair
 from ..tree.build import build_tree
 from .session import Scene

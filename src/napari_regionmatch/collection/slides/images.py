@@ -8,17 +8,17 @@ import numpy as np
 from scipy import ndimage as ndi
 from scipy.spatial import KDTree
 
-from ...matching.engine import as_tree, solve
-from ...matching.layout.features import linked_groups
-from ...matching.layout.fitting import Warp, fit_affine
-from ...matching.mapping import Field
+from ...dispatch import as_tree, solve
 from ...matching.result import Matching
+from ...problem import Problem
+from ...registration.fitting import Warp, fit_affine
+from ...registration.mapping import Field
 from ...settings import Settings
+from ...tree.links import linked_groups
 from ...tree.pruning import nearest_kept
 from ...tree.relief import blurred
 from ...tree.tree import Tree
 from .catalogue import Spread, catalogue, census, moved, names_of, nodes_named, shift, window_tree
-from .objects import whole_problem
 from .overview import match_overviews
 from .slide import Slide, box_around, tiles
 from .stitching import mapping_of, stitched, tile_sides
@@ -60,7 +60,7 @@ def match_image_slides(
 
     def refusal(reason: str) -> Matching:
         a, b = (catalogue(slide, np.empty((0, 10)), np.empty(0, int)) for slide in slides)
-        return whole_problem(objects or a, b, settings, weights).refusal(reason)
+        return Matching(objects or a, b, settings=settings, reason=reason)
 
     if not overview.matching.reliable:
         return refusal(overview.matching.reason)
@@ -89,8 +89,7 @@ def match_image_slides(
     linear = field.affine[:-1, :-1] * np.array(b.spacing)[:, None] / a.spacing
     warp = Warp.fit(points[:, 0] * a.spacing, points[:, 1] * b.spacing, np.ones(len(points)), linear)
     links, confidence = np.c_[nodes_a, nodes_b][kept], confidence[kept]
-    problem = whole_problem(a, b, settings, weights)
-    return problem.answer(links, confidence, float(confidence.sum()), mapping_of([warp], a, b))
+    return Matching(a, b, links, confidence, float(confidence.sum()), "", mapping_of([warp], a, b), settings)
 
 
 def _plan(a: Slide, b: Slide, field: Field, tile: int) -> list[Job]:
@@ -117,7 +116,7 @@ def _match_tile(
     a = window_tree(near, job.box) if near.n_masks else segmented(near.image(job.box))
     b = segmented(image)
     problem = replace(
-        whole_problem(a, b, settings, weights), allowed_a=_uncut(a, job, near), allowed_b=_uncut(b, job, near)
+        Problem.whole(a, b, settings, weights), allowed_a=_uncut(a, job, near), allowed_b=_uncut(b, job, near)
     )
     answer = _answer(solve(problem), (shift(job.box[0]), job.affine), [job.core], _SLACK)
     return answer and answer._replace(points=answer.points[:: len(answer.points) // _POINTS + 1])

@@ -5,7 +5,7 @@ from functools import partial
 from numbers import Integral
 from typing import Any
 
-from ...matching.engine import Weighted, learned_weights
+from ...dispatch import Weighted, learned_weights
 from ...matching.result import Matching, swapped
 from ...settings import Settings
 from ..workers import spread

@@ -6,15 +6,15 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ...matching.layout.features import linked_groups
-from ...matching.layout.fitting import Warp, owners
-from ...matching.layout.objects.anchors import Piece
-from ...matching.layout.objects.cloud import Cloud
-from ...matching.layout.objects.method import last_pass
-from ...matching.layout.objects.start import Start, searched
-from ...matching.problem import Problem
-from ...matching.result import Matching, no_links
+from ...matching.objects.anchors import Piece
+from ...matching.objects.passes import last_pass
+from ...matching.objects.start import Start, searched
+from ...matching.result import Matching
+from ...problem import Problem
+from ...registration.fitting import Warp, owners
+from ...registration.objects.cloud import Cloud
 from ...settings import Settings
+from ...tree.links import linked_groups, no_links
 from ...tree.regions import Regions
 from ...tree.tree import Tree
 from .catalogue import Spread, census, names_of, nodes_named, window_tree
@@ -44,7 +44,7 @@ def match_object_slides(
     a, b = (census(slide, tile_sides(tile, slide.spacing), spread) for slide in slides)
     _refuse_sprawl(a, "A", tile)
     _refuse_sprawl(b, "B", tile)
-    problem = whole_problem(a, b, settings, weights)
+    problem = Problem.whole(a, b, settings, weights)
     levels = [
         (Cloud(a, np.flatnonzero(a.mask_index == k)), Cloud(b, np.flatnonzero(b.mask_index == k)))
         for k in range(a.n_masks)
@@ -55,7 +55,7 @@ def match_object_slides(
         if not isinstance(start, str):
             break
     if isinstance(start, str):
-        return problem.refusal(start)
+        return Matching.answer(problem, reason=start)
     warps = [
         Warp.fit(piece.a.moments.centroid, piece.b.moments.centroid, piece.weights, piece.jacobian)
         for piece in start.pieces
@@ -68,13 +68,13 @@ def match_object_slides(
     links, groups = np.c_[nodes_named(a, names_a), nodes_named(b, names_b)], groups * len(jobs) + source
     own = np.flatnonzero(np.isin(groups, groups[job_of[links[:, 0]] == source]))
     kept = own[stitched(links[own], groups[own], confidence[own])]
-    return problem.answer(
-        links[kept], confidence[kept], float(confidence[kept].sum()), mapping_of(warps, a, b)
+    return Matching.answer(
+        problem,
+        links=links[kept],
+        confidence=confidence[kept],
+        score=float(confidence[kept].sum()),
+        mapping=mapping_of(warps, a, b),
     )
-
-
-def whole_problem(a: Tree, b: Tree, settings: Settings, weights: dict[str, float]) -> Problem:
-    return Problem(a, b, settings, np.ones(len(a), bool), np.ones(len(b), bool), weights=weights)
 
 
 def _reach(tree: Tree) -> np.ndarray:
@@ -149,6 +149,6 @@ def _match_tile(
     piece = Piece(
         Regions.from_padded(a, pairs[:, :1]), Regions.from_padded(b, pairs[:, 1:]), beliefs, job.jacobian
     )
-    last = last_pass(whole_problem(a, b, settings, weights), Start([piece], pairs, beliefs))
+    last = last_pass(Problem.whole(a, b, settings, weights), Start([piece], pairs, beliefs))
     links, confidence = (no_links(), np.empty(0)) if isinstance(last, str) else last.decision[1:3]
     return names_of(a, links[:, 0]), names_of(b, links[:, 1]), linked_groups(a, b, links)[2], confidence

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...matching.engine import as_tree, match
-from ...matching.mapping import Field
+from ...dispatch import as_tree, match
 from ...matching.result import Matching
+from ...registration.mapping import Field
 from ...settings import Settings
 from .catalogue import Spread
 from .slide import Slide, slices, tiles

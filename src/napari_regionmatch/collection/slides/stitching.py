@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ...matching.layout.fitting import Warp, as_field
-from ...matching.mapping import Mapping
+from ...registration.fitting import Warp, as_field
+from ...registration.mapping import Mapping
 from ...tree.tree import Tree
 
 _GRID_POINTS = 100_000

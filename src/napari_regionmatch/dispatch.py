@@ -1,0 +1,187 @@
+"""`match`: check the input, choose the method and run it."""
+
+import hashlib
+import warnings
+from dataclasses import replace
+from numbers import Real
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ._kernels import in_threads
+from .matching.result import Matching, swapped
+from .problem import Problem
+from .settings import Settings
+from .tree.build import build_tree
+from .tree.instances import refuse_classes
+from .tree.links import no_links
+from .tree.tree import Tree
+
+APPEARANCE_NODES = 100
+
+
+class Weighted(Protocol):
+    @property
+    def weights(self) -> dict[str, float]: ...
+
+
+def match(
+    a: Tree | ArrayLike,
+    b: Tree | ArrayLike,
+    *,
+    model: Weighted | None = None,
+    pinned: ArrayLike | None = None,
+    rejected: ArrayLike | None = None,
+    roi_a: ArrayLike | None = None,
+    roi_b: ArrayLike | None = None,
+    settings: Settings | None = None,
+    **options: Any,
+) -> Matching:
+    """Find which regions of `a` are which regions of `b`.
+
+    Parameters
+    ----------
+    a, b : Tree or array
+        Trees from `build_tree`, or plain images. Masks go through `build_tree(labels=...)` first.
+    model : optional
+        Weights learned from corrections. Those learned on masks serve masks alone, and likewise images.
+    pinned, rejected : (K, 2) or (K, 3) int arrays, optional
+        Rows of `label_a, label_b` that must, or must not, be linked. With nested masks, a third column
+        gives the level; without it the finest is meant.
+    roi_a, roi_b : boolean arrays, optional
+        Only regions that lie mostly inside are matched.
+    settings : Settings, optional
+    **options
+        Fields of `Settings`, such as `method="appearance"` or `aligned=True`.
+
+    Examples
+    --------
+    >>> matching = match(build_tree(labels=monday), build_tree(labels=friday))  # doctest: +SKIP
+    >>> matching.table()  # doctest: +SKIP
+    """
+    settings = (settings or Settings()).updated(options)
+    settings.warn_of_ignored()
+    tree_a, tree_b = in_threads(lambda side: as_tree(side, settings), (a, b))
+    if tree_a.ndim != tree_b.ndim:
+        raise ValueError(f"A is {tree_a.ndim}D but B is {tree_b.ndim}D: both need the same dimensions.")
+    problem = Problem(
+        tree_a,
+        tree_b,
+        settings,
+        allowed_nodes(tree_a, roi_a, "roi_a"),
+        allowed_nodes(tree_b, roi_b, "roi_b"),
+        _node_pairs(tree_a, tree_b, pinned, "pinned"),
+        _node_pairs(tree_a, tree_b, rejected, "rejected"),
+        learned_weights(model, settings, tree_a.n_masks, tree_b.n_masks),
+    )
+    return solve(problem)
+
+
+def resolve(
+    matching: Matching,
+    *,
+    model: Weighted | None = None,
+    roi_a: ArrayLike | None = None,
+    roi_b: ArrayLike | None = None,
+) -> Matching:
+    """Match the same trees again, holding to the corrections, so that their effect spreads.
+
+    `model`, `roi_a` and `roi_b` are as for `match`.
+
+    Examples
+    --------
+    >>> matching = resolve(relink(reject(matching, 17), 12, 40))  # doctest: +SKIP
+    """
+    a, b = matching.tree_a, matching.tree_b
+    weights = learned_weights(model, matching.settings, a.n_masks, b.n_masks)
+    allowed = allowed_nodes(a, roi_a, "roi_a"), allowed_nodes(b, roi_b, "roi_b")
+    problem = Problem(a, b, matching.settings, *allowed, matching.pinned, matching.rejected, weights)
+    return replace(solve(problem), metadata=matching.metadata)
+
+
+def learned_weights(model: Weighted | None, settings: Settings, *mask_counts: int) -> dict[str, float]:
+    """A model's weights or, with a warning, none if they were learned for another kind of match."""
+    if reason := why_inapplicable(model, settings, *mask_counts):
+        warnings.warn(reason, stacklevel=3)
+        return {}
+    return model.weights if model else {}
+
+
+def why_inapplicable(model: Weighted | None, settings: Settings, *mask_counts: int) -> str:
+    """Why learned weights mean nothing between sides with these numbers of masks; empty if they do."""
+    if model is not None and not isinstance(getattr(model, "weights", None), dict):
+        raise TypeError(f"model must be weights learned from corrections, not a {type(model).__name__}.")
+    if model is None or not model.weights:
+        return ""
+    if settings.method == "appearance":
+        return "The learned weights were not used: they are for one specimen, not for similar objects."
+    if all(mask_counts):
+        from .matching.objects.passes import WEIGHTS
+    else:
+        from .matching.nodes.node_features import WEIGHTS
+    if model.weights.keys() <= WEIGHTS.keys():
+        return ""
+    kind = "two masks" if all(mask_counts) else "an image without masks"
+    return f"The learned weights were not used: they were not learned for matching {kind}."
+
+
+def as_tree(image: Tree | ArrayLike | None, settings: Settings, **inputs: Any) -> Tree:
+    """The tree that `settings` asks for. `inputs` go to `build_tree`."""
+    if isinstance(image, Tree):
+        return image
+    max_nodes = settings.max_nodes or (APPEARANCE_NODES if settings.method == "appearance" else None)
+    return build_tree(image, max_nodes=max_nodes, segmenter=settings.segmenter, **inputs)
+
+
+def solve(problem: Problem) -> Matching:
+    """Run the chosen method, on the two sides in an order that does not depend on which was given first."""
+    if problem.settings.method == "layout":
+        refuse_classes(problem.a, "A")
+        refuse_classes(problem.b, "B")
+    if _fingerprint(problem.a) <= _fingerprint(problem.b):
+        return _run(problem)
+    return swapped(_run(problem.swapped()))
+
+
+def _run(problem: Problem) -> Matching:
+    # Imported on demand, so that one method does not wait for the others to load.
+    if problem.settings.method == "appearance":
+        from .similar.appearance import match_appearance
+
+        return match_appearance(problem)
+    if problem.a.n_masks and problem.b.n_masks:
+        from .matching.objects.passes import match_objects
+
+        return match_objects(problem)
+    from .matching.nodes.image_matching import match_images
+
+    return match_images(problem)
+
+
+def _fingerprint(tree: Tree) -> tuple[bool, int, bytes]:
+    """Masks come before images, then the side with fewer pixels. The user's ids play no part."""
+    return not tree.n_masks, tree.leaves.size, hashlib.sha1(tree.leaf_moments.sums.tobytes()).digest()
+
+
+def allowed_nodes(tree: Tree, roi: ArrayLike | None, name: str) -> np.ndarray:
+    """(N,) which nodes lie mostly in a region of interest. `name` is the argument to blame."""
+    if roi is None:
+        return np.ones(len(tree), bool)
+    roi = np.asarray(roi, bool)
+    if roi.shape != tree.shape:
+        raise ValueError(f"{name} has the shape {roi.shape}, but its image has {tree.shape}.")
+    return 2 * (tree.members @ np.bincount(tree.leaves[roi], minlength=tree.n_leaves)) > tree.moments.pixels
+
+
+def _node_pairs(a: Tree, b: Tree, rows: ArrayLike | None, name: str) -> np.ndarray:
+    if rows is None or np.size(rows) == 0:
+        return no_links()
+    given = np.asarray(rows)
+    if not all(isinstance(x, Real) and x % 1 == 0 for x in given.ravel().tolist()):
+        raise ValueError(f"{name} must hold only whole numbers: leave out the rows with no partner.")
+    rows = given.astype(np.int64)
+    if rows.ndim != 2 or rows.shape[1] not in (2, 3):
+        raise ValueError(f"{name} must be rows of (label_a, label_b), not an array of shape {rows.shape}.")
+    level = rows[:, 2] if rows.shape[1] == 3 else -1
+    return np.unique(np.c_[a.nodes(rows[:, 0], level), b.nodes(rows[:, 1], level)], axis=0)

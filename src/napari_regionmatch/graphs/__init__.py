@@ -1,1 +1,0 @@
-"""Attributed graphs and quadratic-assignment solvers."""

@@ -1,1 +1,0 @@
-"""The structured SVM and the models that it fits."""

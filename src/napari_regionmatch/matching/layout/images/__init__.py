@@ -1,1 +1,0 @@
-"""Layout matching where a side has only an image."""

@@ -1,1 +1,0 @@
-"""Layout matching where both sides have masks."""

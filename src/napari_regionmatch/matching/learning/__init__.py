@@ -1,0 +1,1 @@
+"""Fit the features' weights to known answers."""

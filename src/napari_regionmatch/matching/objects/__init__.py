@@ -1,0 +1,1 @@
+"""Candidates and their features where both sides have objects."""

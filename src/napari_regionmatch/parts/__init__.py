@@ -1,0 +1,1 @@
+"""Cho, Alahari and Ponce's graph models of parts, and their solvers."""

@@ -1,0 +1,51 @@
+"""What a matching method is given."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from .settings import Settings
+from .tree.links import no_links
+from .tree.tree import Tree
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """Two trees, the settings, and what the user already knows.
+
+    Attributes
+    ----------
+    pinned, rejected : (P, 2) int arrays
+        Pairs of nodes that must, or must not, be linked.
+    allowed_a, allowed_b : (N,) bool arrays
+        The nodes that lie in the region of interest.
+    weights : dict
+        Learned weights, by feature name, that replace the method's own.
+    """
+
+    a: Tree
+    b: Tree
+    settings: Settings
+    allowed_a: np.ndarray
+    allowed_b: np.ndarray
+    pinned: np.ndarray = field(default_factory=no_links)
+    rejected: np.ndarray = field(default_factory=no_links)
+    weights: dict[str, float] = field(default_factory=dict)
+
+    @classmethod
+    def whole(
+        cls, a: Tree, b: Tree, settings: Settings, weights: dict[str, float] | None = None
+    ) -> "Problem":
+        """With no region of interest, pins or rejections."""
+        return cls(a, b, settings, np.ones(len(a), bool), np.ones(len(b), bool), weights=weights or {})
+
+    def swapped(self) -> "Problem":
+        return replace(
+            self,
+            a=self.b,
+            b=self.a,
+            allowed_a=self.allowed_b,
+            allowed_b=self.allowed_a,
+            pinned=self.pinned[:, ::-1],
+            rejected=self.rejected[:, ::-1],
+        )

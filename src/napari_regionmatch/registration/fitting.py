@@ -1,0 +1,227 @@
+"""Smooth maps through noisy pairs of points, by moving least squares."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from .._kernels import CORES, inner, kernel
+from ..progress import report
+from ..tree.tree import Tree
+from .mapping import Field
+
+_WINDOWS = (10, 20, 40)
+_CHUNK = 2**16
+
+
+def nearest(index: KDTree, places: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Distances to and indices of up to `count` nearest points, always as (places, count) arrays."""
+    ranks, parts = np.arange(min(count, index.n)) + 1, []
+    for start in range(0, max(len(places), 1), _CHUNK):
+        report("Finding neighbours")
+        chunk = places[start : start + _CHUNK]
+        parts.append(index.query(chunk, ranks, workers=CORES if len(chunk) > 1000 else 1))
+    distances, indices = zip(*parts)
+    return np.concatenate(distances), np.concatenate(indices)
+
+
+def similarities(sources: np.ndarray, targets: np.ndarray, mirrored: bool | None = None) -> np.ndarray:
+    """The scaled rotations that best take (..., n, ndim) centred `sources` to centred `targets`.
+
+    With `mirrored=None`, each is mirrored if that fits better.
+    """
+    left, strengths, right = np.linalg.svd(np.swapaxes(targets, -1, -2) @ sources)
+    if mirrored is not None:
+        sign = np.sign(np.linalg.det(left @ right)) * (-1 if mirrored else 1)
+        left[..., -1] *= sign[..., None]
+        strengths[..., -1] *= sign
+    scale = strengths.sum(-1) / np.maximum((sources**2).sum((-1, -2)), 1e-300)
+    return left @ right * scale[..., None, None]
+
+
+def homogeneous(linear: np.ndarray, source: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """The affine with this linear part that takes the point `source` to `target`."""
+    return np.r_[np.c_[linear, target - linear @ source], np.eye(len(linear) + 1)[-1:]]
+
+
+def fit_affine(
+    sources: np.ndarray, targets: np.ndarray, weights: np.ndarray, guess: np.ndarray, stiffness: float = 0.0
+) -> np.ndarray:
+    """The homogeneous least-squares affine.
+
+    The matrix `guess` holds along directions in which the sources spread less than `stiffness`. By default
+    that is their whole spread, divided by their number.
+    """
+    weights = (weights + 1e-9) / (weights + 1e-9).sum()
+    centre, landing = weights @ sources, weights @ targets
+    x, y = sources - centre, targets - landing
+    spread, joint = (x.T * weights) @ x, (y.T * weights) @ x
+    ridge = stiffness**2 or np.trace(spread) / len(x) ** 2 or 1.0
+    return homogeneous(
+        (joint + ridge * guess) @ np.linalg.inv(spread + ridge * np.eye(len(guess))), centre, landing
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Warp:
+    """The map of one piece of tissue: near each place, the affine through its `window` nearest anchors.
+
+    With a window of 0, `affine` holds everywhere.
+    """
+
+    sources: np.ndarray
+    targets: np.ndarray
+    weights: np.ndarray
+    affine: np.ndarray
+    window: int = 0
+
+    @classmethod
+    def fit(
+        cls,
+        sources: np.ndarray,
+        targets: np.ndarray,
+        weights: np.ndarray,
+        guess: np.ndarray,
+        window: int | None = None,
+    ) -> "Warp":
+        """Unless told a `window`, be as stiff as best predicts each anchor from the others."""
+        ndim, count = sources.shape[1], len(sources)
+        still = cls(sources, targets, weights, np.eye(ndim + 1))
+        if count == 0:
+            return still
+        stiff = replace(still, affine=fit_affine(sources, targets, weights, guess))
+        if window is not None:
+            return replace(stiff, window=window if count > 4 * ndim else 0)
+        sample = np.arange(0, count, count // 400 + 1)
+
+        def error(warp: Warp) -> float:
+            misses = np.linalg.norm(warp.at(sources[sample], sample)[0] - targets[sample], axis=1)
+            return float(np.average(np.minimum(misses, np.quantile(misses, 0.8)), weights=weights[sample]))
+
+        options = [still, stiff, *(replace(stiff, window=k) for k in _WINDOWS if k < count)]
+        for option in options[2:]:
+            vars(option)["index"] = stiff.index
+        # The affine has seen the anchors that it is scored on. Simpler maps win near ties.
+        seen = 1 + 2 * (ndim + 1) / count
+        errors = (
+            np.array([error(option) for option in options]) * np.r_[1, seen, 1.12, 1.09, 1.06][: len(options)]
+        )
+        return options[int(np.argmin(errors.round(9)))]
+
+    @cached_property
+    def index(self) -> KDTree:
+        return KDTree(self.sources, balanced_tree=False)
+
+    @cached_property
+    def inverse(self) -> "Warp":
+        return Warp(self.targets, self.sources, self.weights, np.linalg.inv(self.affine), self.window)
+
+    def rigidly(self, places: np.ndarray) -> np.ndarray:
+        """Where the affine alone takes (n, ndim) places."""
+        return places @ self.affine[:-1, :-1].T + self.affine[:-1, -1]
+
+    def at(self, places: np.ndarray, without: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """Where (n, ndim) places land, and their Jacobians, each ignoring its anchor in `without`."""
+        linear = np.ascontiguousarray(self.affine[:-1, :-1])
+        if self.window == 0:
+            return self.rigidly(places), np.tile(linear, (len(places), 1, 1))
+        without = np.full(len(places), -1) if without is None else without
+        parts = []
+        for start in range(0, max(len(places), 1), _CHUNK):
+            chunk = np.ascontiguousarray(places[start : start + _CHUNK])
+            distances, anchors = nearest(self.index, chunk, self.window + 1)
+            taper = (1.001 - (distances / np.maximum(distances[:, -1:], 1e-300)) ** 2) ** 2
+            weights = taper * self.weights[anchors] * (anchors != without[start : start + _CHUNK, None])
+            ridge = 0.02 * distances[:, -1] ** 2 + 1e-300
+            parts.append(_local_affines(self.sources, self.targets, anchors, weights, chunk, linear, ridge))
+        landed, jacobians = zip(*parts)
+        return np.concatenate(landed), np.concatenate(jacobians)
+
+
+def owners(warps: Sequence[Warp], places: np.ndarray) -> np.ndarray:
+    """Which piece each place belongs to: the one with the nearest anchor."""
+    if len(warps) == 1:
+        return np.zeros(len(places), int)
+    return np.argmin([nearest(warp.index, places, 1)[0][:, 0] for warp in warps], axis=0)
+
+
+def as_field(warps: Sequence[Warp], a: Tree, b: Tree, pitch: float) -> Field:
+    """Sample the pieces' maps, which are in world units, on a grid over A's pixels about `pitch` apart."""
+    affine = (
+        np.diag(1 / np.r_[b.spacing, 1])
+        @ max(warps, key=lambda w: len(w.sources)).affine
+        * np.r_[a.spacing, 1]
+    )
+    if len(warps) == 1 and warps[0].window == 0:
+        return Field.from_affine(affine)
+    step = np.maximum(pitch / np.array(a.spacing), 2)
+    budget = 20_000 + 4 * sum(len(warp.sources) for warp in warps)
+    while np.prod(shape := np.ceil(np.array(a.shape) / step).astype(int) + 1) > budget:
+        step *= 1.2
+    pixels = np.indices(shape).reshape(a.ndim, -1).T * step
+    landed, pieces = np.empty_like(pixels), owners(warps, pixels * a.spacing)
+    for k, warp in enumerate(warps):
+        landed[pieces == k] = warp.at(pixels[pieces == k] * a.spacing)[0] / b.spacing
+    return Field(affine, step, (landed - Field.from_affine(affine)(pixels)).reshape(*shape, a.ndim))
+
+
+@inner
+def solve_affine(sums: np.ndarray, linear: np.ndarray, ridge: float, landing: np.ndarray) -> None:
+    """Finish a weighted fit of y = landing + linear @ x, with `linear` pulled towards its value on entry.
+
+    `sums` is the weighted sum of the outer products of (1, x, y) with (1, x). It is used up.
+    """
+    ndim = len(landing)
+    for i in range(ndim):
+        sums[1 + i, 1 + i] += ridge
+        for j in range(ndim):
+            sums[1 + ndim + i, 1 + j] += ridge * linear[i, j]
+    for pivot in range(ndim + 1):  # Gauss-Jordan elimination by columns
+        scale = 1 / sums[pivot, pivot]
+        for row in range(pivot, len(sums)):
+            sums[row, pivot] *= scale
+        for column in range(ndim + 1):
+            factor = sums[pivot, column]
+            for row in range(pivot, len(sums) if column != pivot else 0):
+                sums[row, column] -= factor * sums[row, pivot]
+    for i in range(ndim):
+        landing[i] = sums[1 + ndim + i, 0]
+        for j in range(ndim):
+            linear[i, j] = sums[1 + ndim + i, 1 + j]
+
+
+@inner
+def add_anchor(sums: np.ndarray, row: np.ndarray, weight: float) -> None:
+    """Add one row of (1, x, y) to the sums that `solve_affine` takes."""
+    for i in range(sums.shape[0]):
+        for j in range(sums.shape[1]):
+            sums[i, j] += weight * row[i] * row[j]
+
+
+@kernel
+def _local_affines(
+    sources: np.ndarray,
+    targets: np.ndarray,
+    anchors: np.ndarray,
+    weights: np.ndarray,
+    places: np.ndarray,
+    guess: np.ndarray,
+    ridge: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    count, ndim = places.shape
+    landed, jacobians = np.empty((count, ndim)), np.empty((count, ndim, ndim))
+    sums, row = np.empty((2 * ndim + 1, ndim + 1)), np.ones(2 * ndim + 1)
+    for k in range(count):
+        sums.fill(0.0)
+        for slot in range(anchors.shape[1]):
+            for i in range(ndim):
+                row[1 + i] = sources[anchors[k, slot], i] - places[k, i]
+                row[1 + ndim + i] = targets[anchors[k, slot], i]
+            add_anchor(sums, row, weights[k, slot])
+        for i in range(ndim):
+            for j in range(ndim):
+                jacobians[k, i, j] = guess[i, j]
+        solve_affine(sums, jacobians[k], ridge[k], landed[k])
+    return landed, jacobians

@@ -1,0 +1,1 @@
+"""Transforms from the centres, sizes and outlines of objects."""

@@ -1,0 +1,128 @@
+"""Grow seeds outward into patches of paired objects."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...progress import report
+from .cloud import Cloud
+from .propagation_kernels import (
+    CLOSED,
+    DONE,
+    FOUND,
+    PEAK,
+    TRIED,
+    Bins,
+    Front,
+    Objects,
+    advance,
+    plant,
+    screen,
+)
+from .student_t import chance_variances
+from .triangle_hashing import Seeds
+
+_SCREENED = 40  # objects that a seed is screened on
+_STEPS = 50_000
+
+
+class Patch(NamedTuple):
+    """What one seed grew into: (n, 2) pairs of objects, how sure each is, and the evidence in nats."""
+
+    pairs: np.ndarray
+    belief: np.ndarray
+    evidence: float
+    jacobian: np.ndarray
+    totals: np.ndarray
+
+
+class Propagator:
+    """Grows seeds from `a` into `b`."""
+
+    def __init__(self, a: Cloud, b: Cloud) -> None:
+        self.a, self.b, self.bins = _objects(a), _objects(b), _bins(b)
+        ndim, n = a.tree.ndim, len(a)
+        self.chance = chance_variances(a, b)
+        self.front = Front(
+            **{name: np.zeros(n, np.int64) for name in ("state", "queue", "bridges", "parent", "partner")},
+            **{name: np.zeros(n) for name in ("belief", "evidence", "health", "reach")},
+            landing=np.zeros((n, ndim)),
+            jacobian=np.zeros((n, ndim, ndim)),
+            taken=np.zeros(len(b), np.int64),
+            cursors=np.zeros(4, np.int64),
+            totals=np.zeros(8),
+            known=np.zeros(8),
+        )
+
+    def beyond(self, patches: list[Patch]) -> None:
+        """From now on, leave these patches' objects alone, and start from the first one's noise."""
+        front, totals = self.front, patches[0].totals
+        pairs = np.concatenate([patch.pairs for patch in patches])
+        front.state[:] = front.taken[:] = front.cursors[:] = 0
+        front.state[pairs[:, 0]], front.taken[pairs[:, 1]] = CLOSED, 1
+        front.known[TRIED:] = totals[TRIED:] * min(30 / totals[FOUND], 1)
+
+    def is_open(self, index: int) -> bool:
+        return bool(self.front.state[index] != CLOSED)
+
+    def screen(self, seeds: Seeds) -> np.ndarray:
+        """The evidence that each seed gathers from its first few dozen objects."""
+        evidence = [np.empty(0)]
+        for start in range(0, len(seeds.objects), 5000):
+            report("Finding the pose")
+            some = seeds.where(np.arange(start, min(start + 5000, len(seeds.objects))))
+            evidence.append(
+                screen(self.a, self.b, self.bins, self.chance, self.front, some, _SCREENED, False)
+            )
+        return np.concatenate(evidence)
+
+    def grow(self, seeds: Seeds, k: int, trusted: bool = False) -> Patch:
+        """Grow seed `k` as far as it goes. A `trusted` seed was not chosen for its fit, and starts stiff."""
+        front = self.front
+        plant(front, seeds, k)
+        while advance(self.a, self.b, self.bins, self.chance, front, _STEPS, -np.inf, trusted):
+            report("Following the tissue", front.cursors[0] / len(front.state))
+        done = front.queue[: front.cursors[0]]
+        # Chance matches at the fringe have no support around them.
+        around = np.c_[done, self.a.neighbours[done]]
+        support = np.where(front.state[around] == DONE, np.minimum(front.evidence[around], 3), 0).sum(1)
+        kept = done[(front.partner[done] >= 0) & (support > 0)]
+        pairs = np.c_[kept, front.partner[kept]]
+        return Patch(
+            pairs,
+            front.belief[kept],
+            float(front.totals[PEAK]),
+            front.jacobian[done[:50]].mean(0),
+            front.totals.copy(),
+        )
+
+
+def _objects(cloud: Cloud) -> Objects:
+    path, chain = cloud.index.indices, np.empty((len(cloud), 2), np.int64)
+    chain[path] = np.c_[np.roll(path, 1), np.roll(path, -1)]
+    return Objects(
+        points=np.ascontiguousarray(cloud.points),
+        log_radii=np.log(cloud.radii),
+        covariances=np.ascontiguousarray(cloud.moments.covariance),
+        log_density=cloud.log_density,
+        neighbours=cloud.neighbours,
+        chain=chain,
+        lined_up=cloud.clipped @ (cloud.clipped.mean(0) < 0.6),
+        pitch=cloud.pitch,
+        extent=np.multiply(cloud.tree.shape, cloud.tree.spacing),
+    )
+
+
+def _bins(cloud: Cloud) -> Bins:
+    size, places = cloud.pitch, np.pad(cloud.points, ((0, 0), (3 - cloud.tree.ndim, 0)))
+    while np.prod(places.max(0) // size + 1) > 16 * len(cloud):
+        size *= 1.5
+    cells = (places / size).astype(np.int64)
+    shape = cells.max(0) + 1
+    flat = np.ravel_multi_index(tuple(cells.T), shape)
+    return Bins(
+        size,
+        shape,
+        np.r_[0, np.cumsum(np.bincount(flat, minlength=shape.prod()))],
+        np.argsort(flat, kind="stable"),
+    )

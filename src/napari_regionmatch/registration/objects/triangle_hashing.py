@@ -1,0 +1,105 @@
+"""Guesses at the pose, each valid near one object of A."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from ..._kernels import CORES
+from ...progress import report
+from ...settings import Settings
+from ..fitting import similarities
+from .cloud import Cloud, anisotropy
+
+
+class Seeds(NamedTuple):
+    """Object `objects[k]` of A lands at `landings[k]` in B, with the Jacobian `jacobians[k]`."""
+
+    objects: np.ndarray
+    landings: np.ndarray
+    jacobians: np.ndarray
+
+    def where(self, rows: np.ndarray) -> "Seeds":
+        return Seeds(*(np.ascontiguousarray(column[rows]) for column in self))
+
+    def within(self, settings: Settings) -> "Seeds":
+        """Those that the user's prior knowledge leaves open."""
+        ndim, determinants = self.landings.shape[1], np.linalg.det(self.jacobians)
+        possible = (abs(determinants) > 1e-30) & ((determinants > 0) | settings.mirror)
+        if settings.known_scale:
+            possible &= (0.75**ndim < abs(determinants)) & (abs(determinants) < 0.75**-ndim)
+        if settings.aligned:
+            possible &= np.linalg.norm(self.jacobians - np.eye(ndim), axis=(1, 2)) < 0.4
+        return self.where(possible)
+
+
+def in_place(a: Cloud, objects: np.ndarray) -> Seeds:
+    """The pose that the two came in."""
+    return Seeds(objects, a.points[objects], np.tile(np.eye(a.tree.ndim), (len(objects), 1, 1)))
+
+
+def centred(a: Cloud, b: Cloud) -> Seeds:
+    """The shift that lays the middle of all of A on the middle of all of B."""
+    seeds = in_place(a, a.index.query(a.points.mean(0), [1, 2, 3])[1])
+    return seeds._replace(landings=seeds.landings + b.points.mean(0) - a.points.mean(0))
+
+
+def through(a: Cloud, b: Cloud, corners_a: np.ndarray, corners_b: np.ndarray) -> Seeds:
+    """The similarities that lay each row of objects of A on that row of B, at the row's first object."""
+    x, y = a.points[corners_a], b.points[corners_b]
+    centre = y.mean(1, keepdims=True)
+    x, y = x - x.mean(1, keepdims=True), y - centre
+    flat = corners_a.shape[1] <= a.tree.ndim  # too few points to tell a mirror image
+    jacobians = np.stack([similarities(x, y, mirrored) for mirrored in ((False, True) if flat else (None,))])
+    landings = centre[:, 0] + np.einsum("mkij,kj->mki", jacobians, x[:, 0])
+    return Seeds(
+        np.tile(corners_a[:, 0], len(jacobians)), np.concatenate(landings), np.concatenate(jacobians)
+    )
+
+
+class TriangleIndex:
+    """An index of the triangles that each of `centres` makes with two of its `reach` nearest neighbours.
+
+    `looks` is how much the corners' sizes and elongations count beside the triangle's own shape.
+    """
+
+    def __init__(self, b: Cloud, centres: np.ndarray, reach: int, looks: float) -> None:
+        self.b, self.reach, self.looks = b, reach, looks
+        self.corners = self._triangles(b, centres)
+        described = []
+        for corners in np.array_split(self.corners, len(self.corners) // 100_000 + 1):
+            report("Finding the pose")
+            described.append(self._describe(b, corners))
+        self.index = KDTree(np.concatenate(described), balanced_tree=False, compact_nodes=False)
+
+    def seeds(self, a: Cloud, centres: np.ndarray, count: int) -> Seeds:
+        """Seeds from the `count` closest look-alikes of each triangle around `centres`."""
+        corners = self._triangles(a, centres)
+        corners = np.r_[corners, corners[:, [0, 2, 1]]]
+        ranks = np.arange(min(count, self.index.n)) + 1
+        found = self.index.query(self._describe(a, corners), ranks, eps=1, workers=CORES)[1]
+        return through(a, self.b, np.repeat(corners, len(ranks), axis=0), self.corners[found.ravel()])
+
+    def _triangles(self, cloud: Cloud, centres: np.ndarray) -> np.ndarray:
+        near = cloud.neighbours[centres, : self.reach]
+        first, second = np.triu_indices(near.shape[1], 1)
+        return np.c_[np.repeat(centres, len(first)), near[:, first].ravel(), near[:, second].ravel()]
+
+    def _describe(self, cloud: Cloud, corners: np.ndarray) -> np.ndarray:
+        """Numbers that survive turning, mirroring and magnifying."""
+        sides = cloud.points[np.roll(corners, 1, axis=1)] - cloud.points[corners]
+        lengths = np.sqrt(np.einsum("kci,kci->kc", sides, sides)) + 1e-9 * cloud.pitch
+        size = lengths.mean(1, keepdims=True)
+        if self.looks == 0:
+            return lengths / size
+        sides /= lengths[..., None]
+        shapes = anisotropy(cloud.moments.covariance)[corners]
+        along = [
+            np.einsum("kci,kci->kc", np.einsum("kcij,kcj->kci", shapes, u), u)
+            for u in (sides, np.roll(sides, -1, 1))
+        ]
+        radii = np.log(cloud.radii[corners] / size)
+        radii -= 0.7 * radii.mean(1, keepdims=True)  # two segmenters seldom agree on how tight an outline is
+        return np.hstack(
+            [1.5 * lengths / size, self.looks * radii, *(self.looks * extent for extent in along)]
+        )

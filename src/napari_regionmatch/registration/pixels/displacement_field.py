@@ -1,0 +1,224 @@
+"""From a pose to a dense map that follows bending, parallax and drifting cells, level by level."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from ...tree.relief import blurred
+from ..fitting import fit_affine, nearest
+from ..mapping import Field
+from .patch_correlation import correlate, lattice, patches, peaks
+from .patch_evidence import Pose, level_pairs
+from .pyramid import Level, Pyramid
+
+_MOST_VOXELS = 5e6  # in the finest level that is used
+_MOST_POINTS = {2: 20_000, 3: 8_000}
+_STEP = 4  # voxels between grid points, where their number allows
+_ROUNDS = 8
+
+
+@dataclass(frozen=True, eq=False)
+class DenseFlow:
+    """A map between two views, and how well the pictures pin it down.
+
+    Attributes
+    ----------
+    field : Field
+        From A to B, in view units.
+    precision : array with the shape of the field's grid
+        One over the squared error to be expected there. Each level that agrees adds to it.
+    """
+
+    field: Field
+    precision: np.ndarray
+
+    @property
+    def points(self) -> np.ndarray:
+        return grid_points(self.precision.shape, self.field.step)
+
+    def precision_at(self, points: np.ndarray) -> np.ndarray:
+        ndim = points.shape[1]
+        values = np.repeat(self.precision[..., None], ndim, -1)
+        return Field(np.zeros((ndim + 1,) * 2), self.field.step, values)(points)[:, 0]
+
+    def on_grid(self, step: np.ndarray, extent: np.ndarray) -> "DenseFlow":
+        shape = grid_shape(step, extent)
+        points = grid_points(shape, step)
+        return through(self.field.affine, step, self.field(points), self.precision_at(points).reshape(shape))
+
+    def inverse(self, extent: np.ndarray) -> "DenseFlow":
+        """The flow from B, which spans `extent`, to A. Where the map folds, its surer sheet wins."""
+        back = Pose(np.linalg.inv(self.field.affine))
+        step = np.linalg.norm(back.inverse.linear * self.field.step, axis=1)
+        step *= max(np.prod(extent / step + 1) / (2 * _MOST_POINTS[len(step)]), 1) ** (1 / len(step))
+        shape = grid_shape(step, extent)
+        places, sources = grid_points(shape, step), self.points
+        targets = self.field(sources)
+        distances, near = nearest(KDTree(targets, balanced_tree=False, compact_nodes=False), places, 2)
+        surer = (self.precision.ravel()[near] + 1e-6) / (distances + step.max()) ** 2
+        near = near[np.arange(len(near)), surer.argmax(1)]
+        landed = sources[near] + (places - targets[near]) @ back.linear.T
+        for _ in range(2):
+            miss = places - self.field(landed)
+            moved = landed + miss @ back.linear.T
+            closer = np.linalg.norm(places - self.field(moved), axis=1) < np.linalg.norm(miss, axis=1)
+            landed[closer] = moved[closer]
+        reached = distances[:, 0] < 1.5 * step.max()
+        precision = self.precision.ravel()[near] * reached * back.scale**2
+        return through(back.matrix, step, landed, precision.reshape(shape))
+
+
+def grid_shape(step: np.ndarray, extent: np.ndarray) -> tuple[int, ...]:
+    return tuple(np.maximum(np.ceil(extent / step).astype(int) + 1, 2))
+
+
+def grid_points(shape: tuple[int, ...], step: np.ndarray) -> np.ndarray:
+    return np.indices(shape).reshape(len(shape), -1).T * step
+
+
+def through(affine: np.ndarray, step: np.ndarray, targets: np.ndarray, precision: np.ndarray) -> DenseFlow:
+    """The flow that takes each grid point to its row of `targets`."""
+    offsets = targets - Pose(affine)(grid_points(precision.shape, step))
+    return DenseFlow(Field(affine, step, offsets.reshape(*precision.shape, -1)), precision)
+
+
+def rigid_flow(pose: Pose, precision: float) -> DenseFlow:
+    return DenseFlow(Field.from_affine(pose.matrix), np.full((1,) * len(pose.linear), precision))
+
+
+def follow(pose: Pose, a: Pyramid, b: Pyramid) -> DenseFlow:
+    """Refine a pose from the levels above the one that proved it, down to the finest."""
+    if np.prod(a.extent + 1) * pose.scale ** len(a.unit) > 2.5 * np.prod(b.extent + 1):
+        return follow(pose.inverse, b, a).inverse(a.extent)  # spend the grid on the narrower field
+    flow = rigid_flow(pose, 0)
+    pairs = level_pairs(a, b, pose.scale, _MOST_VOXELS)
+    for level_a, level_b in pairs:
+        wide_enough = min(level_a.valid.shape[-2:]) >= 24 and level_a.size <= 4 * pose.size
+        if wide_enough or level_a.size <= pose.size or level_a is pairs[-1][0]:
+            crowding = level_a.valid.size / _STEP ** len(a.unit) / _MOST_POINTS[len(a.unit)]
+            step = level_a.voxel * _STEP * max(crowding, 1) ** (1 / len(a.unit))
+            flow = _settled(flow.on_grid(step, a.extent), level_a, level_b, pose.sign)
+    return flow if flow.precision.size > 1 else flow.on_grid(a.extent / 2 + 1, a.extent)
+
+
+def _settled(flow: DenseFlow, a: Level, b: Level, sign: int) -> DenseFlow:
+    """Shift the grid to where patches agree, again and again while the agreeing area grows."""
+    points, shape, ndim = flow.points, flow.precision.shape, flow.precision.ndim
+    field, own, on_a = flow.field, sign * patches(a, points), a.holds(points)
+    search, agreed = 3 if ndim == 2 and len(points) < 5000 else 2, 0.0
+    earlier = np.minimum(flow.precision.ravel() * a.size**2, 0.02)
+    for _ in range(_ROUNDS):
+        targets, linear = field(points), _jacobians(field)
+        seen = on_a & b.holds(targets)
+        values = correlate(own[seen], a, b, targets[seen], linear[seen], search).values
+        surfaces = np.zeros((len(points), *values.shape[1:]), np.float32)
+        surfaces[seen] = values
+        blend, clear = _pooled(surfaces, seen, shape)
+        shifts, likeness = peaks(blend, 0.004)
+        trust = np.maximum(clear, _ramp(likeness, 0.12, 0.3)) * seen
+        moves = np.einsum("kij,kj->ki", linear, shifts * a.voxel)
+        firmness = _firmness(blend, field.affine[:-1, :-1]) * trust[:, None, None] ** 2
+        firmness += earlier[:, None, None] * np.eye(ndim)
+        field = field._replace(offsets=_relaxed(field.offsets, moves, firmness))
+        travelled = np.average(np.linalg.norm(shifts, axis=1), weights=trust + 1e-9)
+        if travelled < 0.35 or (trust.sum() < 1.03 * agreed and travelled < 0.7):
+            break
+        agreed = trust.sum()
+    likeness = _ramp(likeness, 0.15, 1)  # the best of many shifts correlates that much by chance
+    precision = flow.precision + (trust * likeness**2 / (1.02 - likeness**2)).reshape(shape) / a.size**2
+    targets, old = field(points), field.affine[:-1, :-1]
+    affine = fit_affine(points, targets, np.minimum(precision.ravel() * a.size**2, 0.05) * seen, old, a.size)
+    return through(affine if trust.sum() > 3 else field.affine, field.step, targets, precision)
+
+
+def _pooled(surfaces: np.ndarray, seen: np.ndarray, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+    """Each point's correlations, pooled with its neighbours', and how clear its own peak is, from 0 to 1.
+
+    A clear peak stands by itself. Faint ones, as between different stains, emerge only from a neighbourhood.
+    """
+    flat, weights = surfaces.reshape(*shape, -1), seen.reshape(*shape, 1)
+    near, wide = (
+        (_smoothed(flat, sigma) / (_smoothed(weights, sigma) + 0.05)).reshape(len(seen), -1)
+        for sigma in (0.6, 2.5 if len(shape) == 2 else 1.2)
+    )
+    clear = _ramp(near.max(1), 0.5, 0.8)
+    return (wide + clear[:, None] * (near - wide)).reshape(surfaces.shape), clear
+
+
+def _ramp(values: np.ndarray, low: float, high: float) -> np.ndarray:
+    return ((values - low) / (high - low)).clip(0, 1)
+
+
+def _firmness(surfaces: np.ndarray, linear: np.ndarray) -> np.ndarray:
+    """(K, ndim, ndim) how firmly each peak fixes a position in B: an edge does so only across itself."""
+    ndim, flat = len(linear), surfaces.reshape(len(surfaces), -1)
+    shifts = lattice(*np.array(surfaces.shape[1:]) // 2) @ linear.T / abs(np.linalg.det(linear)) ** (1 / ndim)
+    weights = np.exp((flat - flat.max(1, keepdims=True)) * np.float32(12))
+    terms = np.c_[
+        np.ones(len(shifts)), shifts, (shifts[:, None] * shifts[..., None]).reshape(len(shifts), -1)
+    ]
+    sums = weights @ terms.astype(np.float32)
+    mean, second = np.split(sums[:, 1:] / sums[:, :1], [ndim], axis=1)
+    spread = second.reshape(-1, ndim, ndim) - mean[:, None] * mean[..., None] + 0.25 * np.eye(ndim)
+    return 0.25 * np.linalg.inv(spread @ spread)
+
+
+def _relaxed(offsets: np.ndarray, moves: np.ndarray, firmness: np.ndarray) -> np.ndarray:
+    """The offsets after their `moves`. What these leave open follows the surroundings, or else the trend."""
+    shape, ndim = offsets.shape[:-1], offsets.shape[-1]
+    offsets = offsets.reshape(-1, ndim)
+    trend = _trend(offsets + moves, np.trace(firmness, axis1=1, axis2=2), shape)
+
+    def pooled(values: np.ndarray, widths: dict[float, float]) -> np.ndarray:
+        grid = np.concatenate([firmness, firmness @ values[..., None]], 2).reshape(*shape, -1)
+        total = sum(share * _smoothed(grid, sigma) for sigma, share in widths.items())
+        return np.reshape(total, (-1, ndim, ndim + 1))
+
+    total, far = pooled(moves, {0.7: 1}), pooled(offsets + moves - trend, {2.5: 0.05, 7: 0.01})
+    far[..., :-1] += 1e-4 * np.eye(ndim)
+    far[..., -1:] -= far[..., :-1] @ (offsets - trend)[..., None]
+    total += far
+    return (offsets + np.linalg.solve(total[..., :-1], total[..., -1:])[..., 0]).reshape(*shape, ndim)
+
+
+def _trend(offsets: np.ndarray, weights: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """A robust quadratic through the offsets, which is what perspective and gentle bending look like."""
+    places = np.c_[np.ones(len(offsets)), grid_points(shape, np.array(1 / max(shape))) - 0.5]
+    first, second = np.triu_indices(places.shape[1])
+    terms, some = places[:, first] * places[:, second], slice(None, None, len(offsets) // 1500 | 1)
+    known, goals, shares = terms[some], offsets[some], weights[some]
+    for _ in range(3):
+        ridge = (1e-4 * shares.sum() + 1e-3) * np.eye(len(first))
+        factors = np.linalg.solve(known.T * shares @ known + ridge, known.T * shares @ goals)
+        misfit = np.linalg.norm(known @ factors - goals, axis=1)
+        shares = weights[some] / (1 + (misfit / (np.average(misfit, weights=shares + 1e-12) + 1e-6)) ** 2)
+    return terms @ factors
+
+
+def _smoothed(grid: np.ndarray, sigma: float) -> np.ndarray:
+    """Blur a grid that holds several values at each point, along its last axis."""
+    for axis, length in enumerate(grid.shape[:-1]):
+        lines = grid.reshape(int(np.prod(grid.shape[:axis])), length, -1)
+        grid = blurred(lines, (0, sigma, 0)).reshape(grid.shape)
+    return grid
+
+
+def _jacobians(field: Field) -> np.ndarray:
+    """(points, ndim, ndim) the local linear map, kept within reach of the affine's."""
+    offsets, linear = _smoothed(field.offsets, 2.0), field.affine[:-1, :-1]
+    slopes = np.stack(np.gradient(offsets, *field.step, axis=tuple(range(len(linear)))), -1)
+    limit = 0.4 * Pose(field.affine).scale
+    return linear + slopes.clip(-limit, limit).reshape(-1, *linear.shape)
+
+
+def joined(first: DenseFlow, second: DenseFlow, extent: np.ndarray) -> DenseFlow:
+    """One flow for two pieces that moved apart: each holds where it is the better supported."""
+    second = second.on_grid(first.field.step, extent)
+    support = np.stack([np.sqrt(first.precision), np.sqrt(second.precision)], -1)
+    support = _smoothed(support, 1.5) + 0.1 * _smoothed(support, 6)
+    taken = support[..., 1] > support[..., 0]
+    targets = np.where(taken.reshape(-1, 1), second.field(first.points), first.field(first.points))
+    return through(
+        first.field.affine, first.field.step, targets, np.where(taken, second.precision, first.precision)
+    )

@@ -1,0 +1,1 @@
+"""Todorovic and Ahuja's method for similar objects, and searches for look-alikes."""

@@ -1,0 +1,46 @@
+"""Which objects of two images go together, when neither comes with masks."""
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from ..problem import Problem
+from ..tree.moments import Moments
+from .appearance_features import Looks, likeness, unrivalled
+from .cell_graph import Scene
+from .figure import readings
+from .shape_alignment import Body, outline_overlaps
+
+_FIRST_PAIR = 1.3  # the head start of the pair for which the readings were chosen
+_GOOD_ENOUGH = 0.55  # of the best pair's fit
+
+
+def paired_objects(a: Scene, b: Scene, problem: Problem) -> list[tuple[Body, Body, float]]:
+    """The objects of two images paired one to one, with how sure their looks alone make that.
+
+    The first pair is from the two readings that agree best. The other pieces of those readings follow, if
+    they are nearly as alike.
+    """
+    options_a, options_b = readings(a, problem.pinned[:, 0]), readings(b, problem.pinned[:, 1])
+    if not (options_a and options_b):
+        return []
+    merits = outline_overlaps([r.main for r in options_a], [r.main for r in options_b])
+    merits += np.add.outer([r.merit for r in options_a], [r.merit for r in options_b])
+    best = np.unravel_index(merits.argmax(), merits.shape)
+    bodies_a, bodies_b = ([r.main, *r.others] for r in (options_a[best[0]], options_b[best[1]]))
+    looks_a, looks_b = (
+        Looks.of(Moments(np.vstack([body.moments.sums for body in bodies]), sketch.tree.spacing), sketch)
+        for bodies, sketch in ((bodies_a, a.skeleton.sketch), (bodies_b, b.skeleton.sketch))
+    )
+    log_scale = 0 if problem.settings.known_scale else looks_b.size[0] - looks_a.size[0]
+    alike = likeness(looks_a, looks_b, problem.settings.xi, log_scale)
+    for first, second in problem.rejected:
+        rows, columns = (
+            [x.nodes.tolist() == [n] for x in xs] for xs, n in ((bodies_a, first), (bodies_b, second))
+        )
+        alike[np.ix_(rows, columns)] = 0
+    fit = outline_overlaps(bodies_a, bodies_b) * np.sqrt(alike)
+    fit[0, 0] *= _FIRST_PAIR
+    rows, columns = linear_sum_assignment(fit**2, maximize=True)
+    good = fit[rows, columns] > _GOOD_ENOUGH * fit.max()
+    sure = np.sqrt(alike) * unrivalled(fit)
+    return [(bodies_a[r], bodies_b[c], sure[r, c]) for r, c in zip(rows[good], columns[good])]
