@@ -9,10 +9,10 @@ import json
 from pathlib import Path
 
 import numpy as np
+from napari_regionmatch.matching.objects.passes import WEIGHTS, last_pass
 from scipy import optimize, special
 
 import napari_regionmatch as rm
-from napari_regionmatch.matching.objects.passes import WEIGHTS, last_pass
 from napari_regionmatch.matching.selection import alternatives, conflicts, heaviest_independent_set
 from napari_regionmatch.problem import Problem
 

@@ -6,8 +6,8 @@ import numpy as np
 import tifffile
 
 import napari_regionmatch as rm
-from napari_regionmatch.cli.__init__ import main
-from napari_regionmatch.registration.mapping import Field
+from napari_regionmatch.cli import main
+from napari_regionmatch.registration.mapping import DisplacementField
 from napari_regionmatch.samples import cell_pair
 
 BIG = 2**40 + 1
@@ -40,7 +40,7 @@ def result():
     )
     right = np.array([[1, 0, 0], [0, 1, 2], [0, 0, 1.0]])
     points = np.array([[3, 3], [3, 8], [11.5, 5.5], [18.5, 5.5]])
-    ways = Field.from_affine(right), Field.from_affine(np.linalg.inv(right))
+    ways = DisplacementField.from_affine(right), DisplacementField.from_affine(np.linalg.inv(right))
     return linked(
         a,
         b,

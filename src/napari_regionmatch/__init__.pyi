@@ -17,12 +17,12 @@ from .matching.edits import reject as reject
 from .matching.edits import relink as relink
 from .matching.learning.learned_weights import LearnedWeights as LearnedWeights
 from .matching.learning.weights import learn_weights as learn_weights
+from .matching.point_sets import match_points as match_points
 from .matching.result import Matching as Matching
 from .matching.storage import load as load
 from .models import load_model as load_model
 from .parts.model import GraphModel as GraphModel
 from .parts.parts import Parts as Parts
-from .parts.point_sets import match_points as match_points
 from .parts.training import learn_graph as learn_graph
 from .parts.training import learn_regions as learn_regions
 from .progress import Cancelled as Cancelled

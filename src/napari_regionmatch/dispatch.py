@@ -3,6 +3,7 @@
 import hashlib
 import warnings
 from dataclasses import replace
+from math import prod
 from numbers import Real
 from typing import Any, Protocol
 
@@ -117,7 +118,7 @@ def why_inapplicable(model: Weighted | None, settings: Settings, *mask_counts: i
     if settings.method == "appearance":
         return "The learned weights were not used: they are for one specimen, not for similar objects."
     if all(mask_counts):
-        from .matching.objects.passes import WEIGHTS
+        from .matching.objects.object_pass import WEIGHTS
     else:
         from .matching.nodes.node_features import WEIGHTS
     if model.weights.keys() <= WEIGHTS.keys():
@@ -150,18 +151,14 @@ def _run(problem: Problem) -> Matching:
         from .similar.appearance import match_appearance
 
         return match_appearance(problem)
-    if problem.a.n_masks and problem.b.n_masks:
-        from .matching.objects.passes import match_objects
+    from .matching.engine import match_layout
 
-        return match_objects(problem)
-    from .matching.nodes.image_matching import match_images
-
-    return match_images(problem)
+    return match_layout(problem)
 
 
 def _fingerprint(tree: Tree) -> tuple[bool, int, bytes]:
     """Masks come before images, then the side with fewer pixels. The user's ids play no part."""
-    return not tree.n_masks, tree.leaves.size, hashlib.sha1(tree.leaf_moments.sums.tobytes()).digest()
+    return not tree.n_masks, prod(tree.shape), hashlib.sha1(tree.leaf_moments.sums.tobytes()).digest()
 
 
 def allowed_nodes(tree: Tree, roi: ArrayLike | None, name: str) -> np.ndarray:

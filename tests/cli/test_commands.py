@@ -13,8 +13,7 @@ from PIL import Image
 from worked import link_f1, regionmatch, sample, write_sample
 
 import napari_regionmatch as rm
-from napari_regionmatch.cli import status
-from napari_regionmatch.cli.__init__ import make_parser
+from napari_regionmatch.cli import make_parser, status
 from napari_regionmatch.matching import edits
 
 MASKS = "--labels-a a_masks.tif --labels-b b_masks.tif"

@@ -5,7 +5,7 @@ from skimage import io, transform
 
 import napari_regionmatch as rm
 from benchmarks.appearance.creatures import KINDS, creature
-from napari_regionmatch.cli.__init__ import main
+from napari_regionmatch.cli import main
 from napari_regionmatch.collection import clustering
 from napari_regionmatch.collection.cuts import normalised_cut
 

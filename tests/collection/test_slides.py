@@ -12,7 +12,7 @@ from scipy.spatial import KDTree
 
 import napari_regionmatch as rm
 from benchmarks import slides as benchmark
-from napari_regionmatch.cli.__init__ import main
+from napari_regionmatch.cli import main
 from napari_regionmatch.collection.slides.stitching import stitched
 from napari_regionmatch.samples import cell_pair
 

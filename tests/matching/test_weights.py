@@ -7,7 +7,7 @@ import pytest
 
 import napari_regionmatch as rm
 from benchmarks import corrections
-from napari_regionmatch.cli.__init__ import main
+from napari_regionmatch.cli import main
 from napari_regionmatch.samples import cell_pair
 
 SAVED = Path(__file__).parent / "saved"

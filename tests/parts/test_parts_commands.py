@@ -6,7 +6,7 @@ import pytest
 import tifffile
 
 import napari_regionmatch as rm
-from napari_regionmatch.cli.__init__ import main
+from napari_regionmatch.cli import main
 from napari_regionmatch.io.marks import graph_picture, read_marks
 from napari_regionmatch.parts.sample import NAMES, larva
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import napari_regionmatch as rm
-from napari_regionmatch.registration.mapping import Field
+from napari_regionmatch.registration.mapping import DisplacementField
 from napari_regionmatch.registration.overlap import shared_pixels
 
 
@@ -12,7 +12,7 @@ def test_shared_pixels_agree_with_mapping_every_pixel(shape):
     a, b = (rm.build_tree(labels=rng.integers(0, 9, shape)) for _ in "ab")
     affine = np.eye(ndim + 1)
     affine[:-1] += rng.normal(0, 0.1, (ndim, ndim + 1))
-    field = Field(affine, np.full(ndim, 7.3), rng.normal(0, 2, (3,) * ndim + (ndim,)))
+    field = DisplacementField(affine, np.full(ndim, 7.3), rng.normal(0, 2, (3,) * ndim + (ndim,)))
 
     landed = np.rint(field(np.argwhere(np.ones(shape)).astype(float))).astype(int)
     inside = ((landed >= 0) & (landed < shape)).all(1)

@@ -9,7 +9,7 @@ from napari.components import ViewerModel
 
 import napari_regionmatch as rm
 from napari_regionmatch.layers.colours import PALETTE
-from napari_regionmatch.registration.mapping import Field
+from napari_regionmatch.registration.mapping import DisplacementField
 from napari_regionmatch.widgets.showing import opened_layers
 from napari_regionmatch.widgets.view import View
 
@@ -67,7 +67,7 @@ def test_shapes_fill_exactly_their_pixels(model):
 def test_overlaid_follows_the_mapping_and_lines_join_partners(model):
     mask = blocks([[1, 2, 3], [4, 0, 0]])
     a, b = rm.build_tree(labels=mask, spacing=2), rm.build_tree(labels=mask.T, spacing=5)
-    swap = Field.from_affine(np.eye(3)[[1, 0, 2]])
+    swap = DisplacementField.from_affine(np.eye(3)[[1, 0, 2]])
     mapping = rm.Mapping(swap, swap, np.eye(2), np.eye(2), a.shape, b.shape, a.spacing, b.spacing)
     matching = rm.Matching(a, b, np.c_[a.nodes([3]), b.nodes([3])], np.ones(1), mapping=mapping)
     rm.show(matching, model, arrangement="overlaid")

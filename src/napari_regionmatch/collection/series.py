@@ -13,7 +13,7 @@ from ..dispatch import Weighted, match
 from ..io.exports import label_image
 from ..io.measurements import OwnTable, measurements
 from ..matching.result import Matching
-from ..registration.mapping import Field, Mapping
+from ..registration.mapping import DisplacementField, Mapping
 from ..settings import Settings
 from ..tree.build import build_tree
 from ..tree.tree import Tree
@@ -131,7 +131,7 @@ class Series:
     def mappings(self) -> dict[int, Mapping]:
         """`mapping` for every image that a chain of reliable matches reaches."""
         tree = self.trees[0]
-        same, none = Field.from_affine(np.eye(tree.ndim + 1)), np.empty((0, tree.ndim))
+        same, none = DisplacementField.from_affine(np.eye(tree.ndim + 1)), np.empty((0, tree.ndim))
         reached = {0: Mapping(same, same, none, none, tree.shape, tree.shape, tree.spacing, tree.spacing)}
         for first, second in sorted(self.matchings, key=lambda pair: (pair[1], -pair[0])):
             step = self.matchings[first, second].mapping
@@ -232,7 +232,7 @@ def _match(
     found = match(trees[pair[0]], trees[pair[1]], model=model, settings=settings)
     return {
         name: getattr(found, name)
-        for name in ("links", "confidence", "score", "reason", "mapping", "settings")
+        for name in ("links", "confidence", "score", "reason", "mapping", "settings", "unmatched", "warning")
     }
 
 
@@ -247,10 +247,12 @@ def _chained(first: Mapping, second: Mapping) -> Mapping:
     )
 
 
-def _one_after_another(first: Field, second: Field, shape: tuple[int, ...]) -> Field:
+def _one_after_another(
+    first: DisplacementField, second: DisplacementField, shape: tuple[int, ...]
+) -> DisplacementField:
     counts = np.clip(shape, 2, _GRID)
     step = np.maximum(np.subtract(shape, 1), 1) / (counts - 1)
     points = np.indices(counts.tolist()).reshape(len(shape), -1).T * step
     affine = second.affine @ first.affine
-    offsets = second(first(points)) - Field.from_affine(affine)(points)
-    return Field(affine, step, offsets.reshape(*counts, -1))
+    offsets = second(first(points)) - DisplacementField.from_affine(affine)(points)
+    return DisplacementField(affine, step, offsets.reshape(*counts, -1))

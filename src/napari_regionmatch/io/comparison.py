@@ -5,7 +5,7 @@ import pandas as pd
 from scipy import sparse
 
 from ..matching.result import KINDS, Matching
-from ..registration.mapping import Field, Mapping
+from ..registration.mapping import DisplacementField, Mapping
 from ..registration.overlap import shared_pixels
 
 OUTCOMES = dict(zip(KINDS, ("same", "split", "merged", "recut", "missed", "extra")))
@@ -46,7 +46,7 @@ def _overlaps(matching: Matching, rows: pd.DataFrame) -> np.ndarray:
     count = rows["match_id"].nunique()
     if mapping is None and a.shape != b.shape:
         return np.full(count, np.nan)
-    field = Field.from_affine(np.eye(a.ndim + 1))
+    field = DisplacementField.from_affine(np.eye(a.ndim + 1))
     # On one image, a fitted map would hide part of the very disagreement that is being measured.
     if mapping is not None and not _in_place(mapping, np.median(a.leaf_moments.pixels) ** (1 / a.ndim) / 2):
         field = mapping.forward

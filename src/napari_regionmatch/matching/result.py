@@ -40,6 +40,10 @@ class Matching:
     metadata : dict
         Plain JSON values that are saved with the result. Exports use `name_a`, `name_b`, and `unit_a`
         and `unit_b`, the units of the trees' spacing.
+    unmatched : two (N,) arrays, or None
+        For each node of A and of B that was left without a partner, the chance that it has none.
+    warning : str
+        What to know before trusting the links, such as that the pose rests on pins alone.
     """
 
     tree_a: Tree
@@ -53,6 +57,8 @@ class Matching:
     pinned: np.ndarray = field(default_factory=no_links)
     rejected: np.ndarray = field(default_factory=no_links)
     metadata: dict[str, Any] = field(default_factory=dict)
+    unmatched: tuple[np.ndarray, np.ndarray] | None = None
+    warning: str = ""
 
     @classmethod
     def answer(cls, problem: Problem, **found: Any) -> "Matching":
@@ -141,13 +147,14 @@ class Matching:
         order = np.lexsort((label_b, np.where(node_a >= 0, label_a, 0), levels, np.maximum(kinds[groups], 3)))
         ids = np.zeros(count + 1, np.int64)
         ids[pd.unique(groups[order])] = np.arange(1, count + 1)
+        chances_a, chances_b = self.unmatched or (np.full(len(a), np.nan), np.full(len(b), np.nan))
         rows = pd.DataFrame(
             {
                 "match_id": ids[groups],
                 "label_a": pd.arrays.IntegerArray(label_a, node_a < 0),
                 "label_b": pd.arrays.IntegerArray(label_b, node_b < 0),
                 "kind": np.array(KINDS, object)[kinds[groups]],
-                "confidence": np.r_[self.confidence, np.full(len(lone_a) + len(lone_b), np.nan)],
+                "confidence": np.r_[self.confidence, chances_a[lone_a], chances_b[lone_b]],
                 "parent_match_id": pd.arrays.IntegerArray(ids[parents[groups]], parents[groups] < 0),
                 "level": levels.astype(np.int64),
                 "node_a": node_a,
@@ -165,6 +172,7 @@ def swapped(found: Matching) -> Matching:
         tree_b=found.tree_a,
         links=found.links[:, ::-1],
         mapping=found.mapping and found.mapping.inverse,
+        unmatched=found.unmatched and found.unmatched[::-1],
         pinned=found.pinned[:, ::-1],
         rejected=found.rejected[:, ::-1],
     )

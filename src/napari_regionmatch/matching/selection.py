@@ -49,6 +49,12 @@ def conflicts(a: Regions, b: Regions) -> sparse.csr_array:
     return one_way + one_way.T
 
 
+def shared_sources(a: Regions, b: Regions) -> sparse.csr_array:
+    """`conflicts` without the hierarchy: the pairs that use one node, whatever their ancestry."""
+    shared = sparse.triu(a.sources @ a.sources.T + b.sources @ b.sources.T, 1).astype(bool)
+    return sparse.csr_array(shared + shared.T)
+
+
 def heaviest_independent_set(graph: sparse.csr_array, weights: np.ndarray) -> np.ndarray:
     """A boolean mask of vertices, no two adjacent, with a high total of their positive `weights`.
 

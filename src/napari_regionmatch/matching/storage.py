@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._files import FilePath, read_archive, write_archive
-from ..registration.mapping import Field, Mapping
+from ..registration.mapping import DisplacementField, Mapping
 from ..settings import Settings
 from ..tree.moments import Moments
 from ..tree.tree import Tree
@@ -67,11 +67,14 @@ def load(path: FilePath) -> Matching:
 
 def _tree(arrays: dict[str, Any], side: str) -> Tree:
     spacing = tuple(arrays[f"{side}/spacing"].tolist())
+    leaves = arrays[f"{side}/leaves"]
     tree = Tree(
+        shape=leaves.shape,
+        leaf_image=leaves,
         spacing=spacing,
         leaf_moments=Moments(arrays[f"{side}/moments"], spacing),
         image=arrays.get(f"{side}/image"),
-        **{name: arrays[f"{side}/{name}"] for name in _TREE if name != "image"},
+        **{name: arrays[f"{side}/{name}"] for name in ("parents", "labels", "objects")},
     )
     # Compiled loops do not check their indices.
     ordered = (tree.parents >= np.arange(len(tree))).all() and tree.parents.max() == len(tree) - 1
@@ -81,6 +84,9 @@ def _tree(arrays: dict[str, Any], side: str) -> Tree:
 
 
 def _mapping(arrays: dict[str, Any], a: Tree, b: Tree) -> Mapping:
-    forward, backward = (Field(*(arrays[f"mapping/{way}/{name}"] for name in Field._fields)) for way in _WAYS)
+    forward, backward = (
+        DisplacementField(*(arrays[f"mapping/{way}/{name}"] for name in DisplacementField._fields))
+        for way in _WAYS
+    )
     points_a, points_b = arrays["mapping/points_a"], arrays["mapping/points_b"]
     return Mapping(forward, backward, points_a, points_b, a.shape, b.shape, a.spacing, b.spacing)

@@ -5,6 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial import KDTree
 
+from ..tree.neighbours import nearest
+
 
 class Affinity(NamedTuple):
     """What each assignment of one graph's nodes to another's is worth.
@@ -65,11 +67,6 @@ class Affinity(NamedTuple):
     def chosen(self, slots: np.ndarray) -> np.ndarray:
         """(n,) the target of each node, or -1."""
         return self.targets[np.arange(len(slots)), slots]
-
-
-def nearest(tree: KDTree, places: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Distances to and indices of the nearest points along a new last axis: `count`, or all there are."""
-    return tree.query(places, np.arange(min(count, tree.n)) + 1)
 
 
 def neighbour_edges(points: np.ndarray, count: int) -> np.ndarray:

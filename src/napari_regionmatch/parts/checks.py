@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .point_sets import as_points
+from ..tree.points import as_points
 
 MAX_PARTS = 1000
 

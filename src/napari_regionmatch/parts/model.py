@@ -10,13 +10,13 @@ from numpy.typing import ArrayLike
 
 from .._files import FilePath
 from ..tree.build import build_tree
+from ..tree.points import as_points
 from ..tree.tree import Tree
 from .blobs import blob_graph
 from .gradients import Pyramid
 from .harg import Graph, Match, Weights, best_match
 from .nodes import ANGLES, Nodes, orientations
 from .parts import Parts
-from .point_sets import as_points
 from .rrwm import best_slots
 from .shape import COMPLETE_UP_TO, Frame, Shape
 from .templates import JITTER, Templates

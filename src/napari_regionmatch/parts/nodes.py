@@ -8,11 +8,12 @@ from heapq import nlargest
 import numpy as np
 from scipy.spatial import KDTree
 
+from ..registration.transforms import rotations
+from ..tree.neighbours import nearest
 from ..tree.tree import Tree
-from .affinity import nearest
 from .harg import Graph, Match, Weights, best_match
 from .histograms import soft_histogram
-from .point_poses import Cloud, distinct, find_poses, rotations
+from .point_poses import Cloud, distinct, find_poses
 from .shape import COMPLETE_UP_TO, Frame, Shape
 
 REGION_BINS = (28, 8, 8)  # size, elongation and brightness

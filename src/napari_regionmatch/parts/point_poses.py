@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial import KDTree
-from scipy.spatial.transform import Rotation
 from scipy.special import xlogy
 
 from ..progress import report
-from .affinity import nearest
+from ..registration.transforms import rotations
+from ..tree.neighbours import nearest
 
 BATCH = 3000  # triangle pairs that are tried at once
 KEPT = 12  # poses from each batch that are refined
@@ -96,18 +96,6 @@ def evidence(chances: np.ndarray, ndim: int) -> tuple[np.ndarray, np.ndarray]:
     surprise = count * (xlogy(share, share / ordered) + xlogy(1 - share, (1 - share) / (1 - ordered)))
     surprise = np.where(share > ordered, surprise, 0)
     return surprise.max(1), ordered[np.arange(len(ordered)), surprise.argmax(1)]
-
-
-def rotations(ndim: int, count: int) -> np.ndarray:
-    """(count, ndim, ndim) rotations spread over all there are, starting with none."""
-    if ndim == 3:
-        return np.r_[np.eye(3)[None], Rotation.random(count, 0).as_matrix()[1:]]
-    return planar_rotations(np.arange(count) * 2 * np.pi / count)
-
-
-def planar_rotations(angles: np.ndarray) -> np.ndarray:
-    cos, sin = np.cos(angles), np.sin(angles)
-    return np.stack([cos, -sin, sin, cos], axis=-1).reshape(*np.shape(angles), 2, 2)
 
 
 def find_poses(a: Cloud, b: Cloud, *, rotate: bool = True, mirror: bool = True) -> tuple[Poses, np.ndarray]:

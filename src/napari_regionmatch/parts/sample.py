@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage as ndi
 
-from .point_poses import planar_rotations
+from ..registration.transforms import planar_rotations
 
 # Each organ's centre and half axes, across and along a body 2 long, and its brightness.
 _ORGANS = {

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
-from .affinity import nearest
+from ..tree.neighbours import nearest
 from .point_poses import Poses
 
 COMPLETE_UP_TO = 32  # parts; in larger graphs each part is linked to its neighbours

@@ -15,9 +15,9 @@ from scipy import linalg
 
 from .._kernels import in_threads
 from ..progress import report
+from ..registration.transforms import planar_rotations
 from .gradients import Grid, Pyramid
 from .harg import Graph
-from .point_poses import planar_rotations
 from .shape import Frame, Shape
 
 WINDOW = 9  # cells along a template's side

@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike
 
 from ..progress import report
 from ..tree.build import build_tree
-from .affinity import nearest
+from ..tree.neighbours import nearest
+from ..tree.points import as_points
 from .blobs import blob_graph
 from .checks import checked_marks, one_each
 from .gradients import Pyramid
@@ -17,7 +18,6 @@ from .harg import Marks, Match, Weights, best_match
 from .methods import ALWAYS_MATCH, Example, Method, averaged, train
 from .model import Fit, GraphModel
 from .nodes import Nodes
-from .point_sets import as_points
 from .shape import COMPLETE_UP_TO, Frame, Shape, lie_any_way
 from .templates import Templates
 

@@ -12,7 +12,7 @@ from .._kernels import kernel
 from ..progress import report
 
 
-class Field(NamedTuple):
+class DisplacementField(NamedTuple):
     """A map from pixels to pixels: an affine, plus offsets interpolated on a regular grid.
 
     Attributes
@@ -28,7 +28,7 @@ class Field(NamedTuple):
     offsets: np.ndarray
 
     @classmethod
-    def from_affine(cls, affine: np.ndarray) -> "Field":
+    def from_affine(cls, affine: np.ndarray) -> "DisplacementField":
         ndim = len(affine) - 1
         return cls(affine, np.ones(ndim), np.zeros((1,) * ndim + (ndim,)))
 
@@ -45,7 +45,7 @@ class Mapping:
 
     Attributes
     ----------
-    forward, backward : Field
+    forward, backward : DisplacementField
         A to B, and B to A.
     points_a, points_b : (K, ndim) arrays
         The corresponding pixels that the map was fitted to.
@@ -53,8 +53,8 @@ class Mapping:
         The two pixel grids.
     """
 
-    forward: Field
-    backward: Field
+    forward: DisplacementField
+    backward: DisplacementField
     points_a: np.ndarray
     points_b: np.ndarray
     shape_a: tuple[int, ...]

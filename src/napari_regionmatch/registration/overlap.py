@@ -7,12 +7,18 @@ from .._kernels import CORES, in_threads, kernel
 from ..progress import report
 from ..tree.moments import as_volume
 from ..tree.tree import Tree
-from .mapping import Field
+from .mapping import DisplacementField
 
 _BAND_PIXELS = 2**22
+_SAMPLES = 40
 
 
-def shared_pixels(a: Tree, b: Tree, field: Field, stride: int = 1) -> sparse.csr_array:
+def stride_for(pixels: float) -> int:
+    """The coarsest stride, up to 4, that leaves a region of this many pixels enough samples."""
+    return int(np.clip(np.sqrt(pixels / _SAMPLES), 1, 4))
+
+
+def shared_pixels(a: Tree, b: Tree, field: DisplacementField, stride: int = 1) -> sparse.csr_array:
     """(leaves of A, leaves of B): how many of A's pixels `field` lays on each leaf of B.
 
     Pixels that land outside B are not counted. With a `stride`, the counts are estimated from every

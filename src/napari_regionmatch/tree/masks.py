@@ -36,11 +36,8 @@ def tree_around(masks: Sequence[Instances], spacing: tuple[float, ...], image: n
     report("Finding neighbours")
     contacts = touching_leaves(leaves, count)
     parents = _under_clumps(_nested(objects, moments.pixels, len(named)), named != 0, objects, contacts)
-    tree = Tree(
-        leaves, parents, spacing, moments, np.pad(named, (0, len(parents) - len(named))), objects, image
-    )
-    vars(tree)["contacts"] = contacts
-    return tree
+    named = np.pad(named, (0, len(parents) - len(named)))
+    return Tree(leaves.shape, parents, spacing, moments, named, objects, image, leaves, contacts)
 
 
 def _pieces(masks: Sequence[Instances]) -> tuple[np.ndarray, np.ndarray]:

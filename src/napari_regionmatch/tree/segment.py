@@ -40,9 +40,8 @@ def tree_of_image(
     leaf_of, parents = pruned(merged(graph, ndim), budget, least_cost)
     leaves, count = _renumbered(basins, leaf_of).reshape(shape), int(leaf_of.max()) + 1
     moments = Moments.of_leaves(leaves, count, spacing, image)
-    return Tree(
-        leaves, parents, spacing, moments, np.arange(len(parents)), np.empty((count, 0), np.int32), image
-    )
+    objects = np.empty((count, 0), np.int32)
+    return Tree(shape, parents, spacing, moments, np.arange(len(parents)), objects, image, leaves)
 
 
 def _prepared(image: np.ndarray, steps: np.ndarray) -> tuple[np.ndarray, float]:

@@ -1,6 +1,6 @@
 """A tree of nested regions, held as arrays."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -20,13 +20,13 @@ class Tree:
 
     Attributes
     ----------
-    leaves : int32 array with the image's spatial shape
-        Each pixel's leaf.
+    shape : tuple of int
+        The image's spatial shape.
     parents : (N,) int32 array
     spacing : tuple of float
         A pixel's size along each axis.
     leaf_moments : Moments
-        Additive sums over each leaf's pixels.
+        Additive sums over each leaf's pixels. A tree without pixels lists them for every node.
     labels : (N,) int64 array
         What tables call each node. On masks: the user's id, or 0 for a node that is not one of the
         user's objects. On an image alone: the node's own number.
@@ -35,15 +35,21 @@ class Tree:
         This keeps objects exact where masks nest imperfectly. It has no columns for an image alone.
     image : array with the spatial shape and then channels, or None
         The pixels as they were given.
+    leaf_image : int32 array with the spatial shape, or None
+        Each pixel's leaf. Whole slides and sets of points have none. Read it as `leaves`.
+    leaf_contacts : sparse array or None
+        `contacts`, if they are known already.
     """
 
-    leaves: np.ndarray
+    shape: tuple[int, ...]
     parents: np.ndarray
     spacing: tuple[float, ...]
     leaf_moments: Moments
     labels: np.ndarray
     objects: np.ndarray
-    image: np.ndarray | None = field(default=None)
+    image: np.ndarray | None = None
+    leaf_image: np.ndarray | None = None
+    leaf_contacts: sparse.csr_array | None = None
 
     def __len__(self) -> int:
         return len(self.parents)
@@ -52,12 +58,19 @@ class Tree:
         return f"<Tree of {len(self)} nodes on {' x '.join(map(str, self.shape))} pixels>"
 
     @property
-    def shape(self) -> tuple[int, ...]:
-        return self.leaves.shape
+    def ndim(self) -> int:
+        return len(self.shape)
 
     @property
-    def ndim(self) -> int:
-        return self.leaves.ndim
+    def has_pixels(self) -> bool:
+        return self.leaf_image is not None
+
+    @property
+    def leaves(self) -> np.ndarray:
+        """Each pixel's leaf."""
+        if self.leaf_image is None:
+            raise ValueError("A whole slide's result holds no pixels: match a crop to draw or save regions.")
+        return self.leaf_image
 
     @property
     def n_leaves(self) -> int:
@@ -96,6 +109,8 @@ class Tree:
     @cached_property
     def moments(self) -> Moments:
         """Every node's area, centroid, covariance and intensity."""
+        if not self.has_pixels:
+            return self.leaf_moments
         if self.n_masks > 1:  # objects need not hold exactly the leaves below them
             return self.leaf_moments.summed(self.members)
         return Moments(_accumulate(self.parents, self.leaf_moments.sums), self.spacing)
@@ -103,6 +118,8 @@ class Tree:
     @cached_property
     def contacts(self) -> sparse.csr_array:
         """(leaves, leaves) symmetric count of the pixel faces that two leaves share."""
+        if self.leaf_contacts is not None:
+            return self.leaf_contacts
         return touching_leaves(self.leaves, self.n_leaves)
 
     def mask(self, nodes: ArrayLike) -> np.ndarray:

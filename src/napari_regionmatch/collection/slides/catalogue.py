@@ -1,7 +1,7 @@
 """A slide's regions as a tree that holds their measurements but no pixels."""
 
 from functools import partial
-from typing import Any, NoReturn, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
@@ -20,18 +20,6 @@ class Spread(Protocol):
     def __call__(self, function: Any, items: Any, *, stage: str) -> list[Any]: ...
 
 
-class NoPixels:
-    """Stands in for `Tree.leaves`."""
-
-    def __init__(self, shape: tuple[int, ...]) -> None:
-        self.shape, self.ndim, self.size = shape, len(shape), int(np.prod(shape))
-
-    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
-        raise ValueError("A whole slide's result holds no pixels: match a crop to draw or save regions.")
-
-    __array__ = __getitem__ = astype = max = ravel = reshape = _refuse
-
-
 def catalogue(slide: Slide, sums: np.ndarray, parents: np.ndarray, names: np.ndarray | None = None) -> Tree:
     """A tree of regions with these moments, under one root that stands for the parent -1.
 
@@ -45,10 +33,7 @@ def catalogue(slide: Slide, sums: np.ndarray, parents: np.ndarray, names: np.nda
     whole = np.eye(1, sums.shape[1]) * np.prod(slide.shape)
     moments = Moments(np.r_[sums, whole], slide.spacing)
     parents = np.r_[np.where(parents < 0, count, parents), count].astype(np.int32)
-    leaves: Any = NoPixels(slide.shape)
-    tree = Tree(leaves, parents, slide.spacing, moments, labels, objects)
-    vars(tree)["moments"] = moments
-    return tree
+    return Tree(slide.shape, parents, slide.spacing, moments, labels, objects)
 
 
 def census(slide: Slide, sides: np.ndarray, spread: Spread) -> Tree:

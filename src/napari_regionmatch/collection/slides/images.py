@@ -11,8 +11,9 @@ from scipy.spatial import KDTree
 from ...dispatch import as_tree, solve
 from ...matching.result import Matching
 from ...problem import Problem
-from ...registration.fitting import Warp, fit_affine
-from ...registration.mapping import Field
+from ...registration.mapping import DisplacementField
+from ...registration.moving_least_squares import Warp
+from ...registration.transforms import fit_affine
 from ...settings import Settings
 from ...tree.links import linked_groups
 from ...tree.pruning import nearest_kept
@@ -92,7 +93,7 @@ def match_image_slides(
     return Matching(a, b, links, confidence, float(confidence.sum()), "", mapping_of([warp], a, b), settings)
 
 
-def _plan(a: Slide, b: Slide, field: Field, tile: int) -> list[Job]:
+def _plan(a: Slide, b: Slide, field: DisplacementField, tile: int) -> list[Job]:
     linear, ndim = field.affine[:-1, :-1], len(a.shape)
     sides, jobs = tile_sides(tile, a.spacing, linear), []
     grid = np.indices((9,) * ndim).reshape(ndim, -1).T / 8
@@ -101,7 +102,7 @@ def _plan(a: Slide, b: Slide, field: Field, tile: int) -> list[Job]:
         points = grid * np.ptp(box, 0)
         landed = field(points + box[0])
         if np.ptp(box_around(landed, np.zeros(ndim), b.shape), 0).min() > 0:
-            jobs.append(Job(core, box, fit_affine(points, landed, np.ones(len(grid)), linear)))
+            jobs.append(Job(core, box, fit_affine(points, landed, np.ones(len(grid)), linear).matrix))
     return jobs
 
 
@@ -129,7 +130,7 @@ def _answer(
     if found.mapping is None:
         return None
     a, b = found.tree_a, found.tree_b
-    to_a, to_b = map(Field.from_affine, affines)
+    to_a, to_b = map(DisplacementField.from_affine, affines)
 
     def inside(points: np.ndarray, slack: float) -> np.ndarray:
         within = (((points >= start - slack) & (points < stop + slack)).all(1) for start, stop in cores)
@@ -149,7 +150,9 @@ def _resampled(slide: Slide, job: Job) -> np.ndarray | None:
     """B's image on the pixels of the job's box, with NaN where B has none."""
     shape, linear = np.ptp(job.box, 0), job.affine[:-1, :-1]
     corners = np.indices((2,) * len(shape)).reshape(len(shape), -1).T * shape
-    box = box_around(Field.from_affine(job.affine)(corners.astype(float)), np.ones(len(shape)), slide.shape)
+    box = box_around(
+        DisplacementField.from_affine(job.affine)(corners.astype(float)), np.ones(len(shape)), slide.shape
+    )
     if np.ptp(box, 0).min() == 0 or (image := slide.image(box)) is None:
         return None
     against_aliasing = (np.linalg.norm(linear, axis=1) - 1).clip(0) / 2

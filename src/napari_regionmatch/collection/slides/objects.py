@@ -6,16 +6,15 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ...matching.objects.anchors import Piece
-from ...matching.objects.passes import last_pass
-from ...matching.objects.start import Start, searched
+from ...matching.engine import settle
 from ...matching.result import Matching
 from ...problem import Problem
-from ...registration.fitting import Warp, owners
+from ...registration.judge import Refusal
+from ...registration.moving_least_squares import Warp, owners
 from ...registration.objects.cloud import Cloud
+from ...registration.register import Piece, Registration, register
 from ...settings import Settings
 from ...tree.links import linked_groups, no_links
-from ...tree.regions import Regions
 from ...tree.tree import Tree
 from .catalogue import Spread, census, names_of, nodes_named, window_tree
 from .slide import Slide, box_around
@@ -32,6 +31,7 @@ class Job(NamedTuple):
     anchors: tuple[np.ndarray, np.ndarray]
     weights: np.ndarray
     jacobian: np.ndarray
+    probability: float
 
 
 def match_object_slides(
@@ -45,22 +45,13 @@ def match_object_slides(
     _refuse_sprawl(a, "A", tile)
     _refuse_sprawl(b, "B", tile)
     problem = Problem.whole(a, b, settings, weights)
-    levels = [
-        (Cloud(a, np.flatnonzero(a.mask_index == k)), Cloud(b, np.flatnonzero(b.mask_index == k)))
-        for k in range(a.n_masks)
-    ]
-    # Only the search on centres: the other ways to find a start need pixels.
-    for near, far in sorted(levels, key=lambda level: -min(map(len, level))):
-        start = searched(problem, near, far)
-        if not isinstance(start, str):
-            break
-    if isinstance(start, str):
-        return Matching.answer(problem, reason=start)
-    warps = [
-        Warp.fit(piece.a.moments.centroid, piece.b.moments.centroid, piece.weights, piece.jacobian)
-        for piece in start.pieces
-    ]
-    jobs, job_of = _plan(a, b, start, warps, tile, _CONTEXT * near.pitch)
+    start = register(problem)
+    if isinstance(start, Refusal):
+        return Matching.answer(problem, reason=start.value)
+    warps, placed = [piece.warp() for piece in start.pieces], a.mask_index[start.links[0, 0]]
+    jobs, job_of = _plan(
+        a, b, start, warps, tile, _CONTEXT * Cloud(a, np.flatnonzero(a.mask_index == placed)).pitch
+    )
     answers = spread(partial(_match_tile, slides, settings, weights), jobs, stage="Matching tiles")
 
     source = np.repeat(np.arange(len(jobs)), [len(answer[0]) for answer in answers])
@@ -98,7 +89,7 @@ def _refuse_sprawl(tree: Tree, side: str, tile: int) -> None:
 
 
 def _plan(
-    a: Tree, b: Tree, start: Start, warps: list[Warp], tile: int, context: float
+    a: Tree, b: Tree, start: Registration, warps: list[Warp], tile: int, context: float
 ) -> tuple[list[Job], np.ndarray]:
     """A job for each tile of each piece of tissue, and the job that answers for each object of A."""
     centres, reach = (
@@ -109,7 +100,7 @@ def _plan(
     jobs: list[Job] = []
     job_of = np.full(len(a), -1)
     for number, (piece, warp) in enumerate(zip(start.pieces, warps)):
-        linear = warp.affine[:-1, :-1] * a.spacing / np.array(b.spacing)[:, None]
+        linear = warp.affine.linear * a.spacing / np.array(b.spacing)[:, None]
         sides = tile_sides(tile, a.spacing, linear)
         margin = np.minimum(context / np.array(a.spacing), sides / 2)
         objects = np.flatnonzero(pieces == number)
@@ -132,7 +123,9 @@ def _plan(
                 continue
             names = names_of(a, piece.a.nodes[anchors]), names_of(b, piece.b.nodes[anchors])
             job_of[own] = len(jobs)
-            jobs.append(Job((box, far_box), names, piece.weights[anchors], warp.affine[:-1, :-1]))
+            jobs.append(
+                Job((box, far_box), names, piece.weights[anchors], warp.affine.linear, piece.probability)
+            )
     return jobs, job_of
 
 
@@ -145,10 +138,8 @@ def _match_tile(
     a, b = (window_tree(slide, box) for slide, box in zip(slides, job.boxes))
     pairs = np.c_[nodes_named(a, job.anchors[0]), nodes_named(b, job.anchors[1])]
     seen = (pairs >= 0).all(1)
-    pairs, beliefs = pairs[seen], job.weights[seen]
-    piece = Piece(
-        Regions.from_padded(a, pairs[:, :1]), Regions.from_padded(b, pairs[:, 1:]), beliefs, job.jacobian
-    )
-    last = last_pass(Problem.whole(a, b, settings, weights), Start([piece], pairs, beliefs))
-    links, confidence = (no_links(), np.empty(0)) if isinstance(last, str) else last.decision[1:3]
+    problem = Problem.whole(a, b, settings, weights)
+    piece = Piece.of_nodes(problem, pairs[seen], job.weights[seen], job.jacobian, job.probability)
+    found = settle(problem, Registration.of_pairs([piece])) if seen.any() else Refusal.NO_OBJECTS
+    links, confidence = (no_links(), np.empty(0)) if isinstance(found, Refusal) else found.decision[1:3]
     return names_of(a, links[:, 0]), names_of(b, links[:, 1]), linked_groups(a, b, links)[2], confidence

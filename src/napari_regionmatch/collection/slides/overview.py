@@ -7,7 +7,7 @@ import numpy as np
 
 from ...dispatch import as_tree, match
 from ...matching.result import Matching
-from ...registration.mapping import Field
+from ...registration.mapping import DisplacementField
 from ...settings import Settings
 from .catalogue import Spread
 from .slide import Slide, slices, tiles
@@ -20,11 +20,11 @@ class Overview(NamedTuple):
     enlargements: tuple[np.ndarray, np.ndarray]
 
     @property
-    def field(self) -> Field:
+    def field(self) -> DisplacementField:
         """Pixels of slide A to pixels of slide B."""
         assert self.matching.mapping is not None
         small, (a, b) = self.matching.mapping.forward, self.enlargements
-        return Field(
+        return DisplacementField(
             b @ small.affine @ np.linalg.inv(a), small.step * np.diag(a)[:-1], small.offsets * np.diag(b)[:-1]
         )
 

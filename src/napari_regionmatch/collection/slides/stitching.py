@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ...registration.fitting import Warp, as_field
 from ...registration.mapping import Mapping
+from ...registration.moving_least_squares import Warp, as_mapping
 from ...tree.tree import Tree
 
 _GRID_POINTS = 100_000
@@ -32,14 +32,7 @@ def stitched(links: np.ndarray, groups: np.ndarray, confidence: np.ndarray) -> n
 def mapping_of(warps: list[Warp], a: Tree, b: Tree) -> Mapping:
     """One map for the whole slide, so that it has no steps between tiles."""
     points = min(max(sum(len(warp.sources) for warp in warps), 200), _GRID_POINTS)
-    pitch_a, pitch_b = ((tree.moments.area[-1] / points) ** (1 / tree.ndim) for tree in (a, b))
-    return Mapping(
-        as_field(warps, a, b, pitch_a),
-        as_field([warp.inverse for warp in warps], b, a, pitch_b),
-        np.concatenate([warp.sources for warp in warps]) / a.spacing,
-        np.concatenate([warp.targets for warp in warps]) / b.spacing,
-        *(a.shape, b.shape, a.spacing, b.spacing),
-    )
+    return as_mapping(warps, a, b, [(tree.moments.area[-1] / points) ** (1 / tree.ndim) for tree in (a, b)])
 
 
 def tile_sides(tile: int, spacing: tuple[float, ...], linear: np.ndarray | None = None) -> np.ndarray:

@@ -7,10 +7,10 @@ import numpy as np
 from scipy import sparse
 
 from ...problem import Problem
+from ...registration.judge import Refusal
 from ...tree.links import linked_groups, no_links
 from ..candidates import Candidates
-from ..nodes.image_matching import image_candidates
-from ..objects.passes import Pass, last_pass
+from ..engine import settle
 from ..result import Matching
 from ..selection import alternatives, conflicts, heaviest_independent_set
 
@@ -110,12 +110,11 @@ def _candidates(matching: Matching) -> Candidates:
     a, b = matching.tree_a, matching.tree_b
     if matching.settings.method != "layout":
         raise ValueError("Weights are learned for matching one specimen, not for similar objects.")
-    problem = Problem(a, b, matching.settings, np.ones(len(a), bool), np.ones(len(b), bool))
     for pinned in (no_links(), matching.pinned):  # the pins may be all that gives the pose
-        found = (last_pass if a.n_masks and b.n_masks else image_candidates)(replace(problem, pinned=pinned))
-        if not isinstance(found, str):
-            return found.scored if isinstance(found, Pass) else found[1]
-    raise ValueError(f"There is nothing to learn from a pair with no reliable match: {found}.")
+        found = settle(replace(Problem.whole(a, b, matching.settings), pinned=pinned))
+        if not isinstance(found, Refusal):
+            return found.last.candidates
+    raise ValueError(f"There is nothing to learn from a pair with no reliable match: {found.value}.")
 
 
 def _verdicts(scored: Candidates, matching: Matching) -> tuple[sparse.csr_array, int]:

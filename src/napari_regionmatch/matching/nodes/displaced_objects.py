@@ -4,7 +4,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from ...progress import report
-from ...registration.fitting import nearest
+from ...tree.neighbours import nearest
 from .node_candidates import NodePairs
 from .overlay import MappedTree, Overlay, radii
 

@@ -24,6 +24,7 @@ WEIGHTS = {
     "moved": 12.5,
     "distance": -1.0,
 }
+_CAUTION = np.log(2)  # a wrong pair costs twice what a missed one does
 _SETTLED = 1.0  # the score from which a region needs no partner further afield
 
 
@@ -58,7 +59,7 @@ def described(overlay: Overlay, candidates: NodePairs, distances: np.ndarray, hi
         "moved": moved * 1.0,
         "distance": np.r_[np.zeros(len(a) - len(distances)), distances],
     }
-    return Candidates(a, b, *candidates.links(overlay), features, WEIGHTS)
+    return Candidates(a, b, *candidates.links(overlay), features, WEIGHTS, _CAUTION, approximate=True)
 
 
 def _shape_change(a: Moments, b: Moments, linear: np.ndarray) -> np.ndarray:

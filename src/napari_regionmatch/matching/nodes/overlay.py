@@ -6,9 +6,10 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from ...registration.mapping import Field
-from ...registration.overlap import shared_pixels
-from ...registration.pixels.displacement_field import DenseFlow
+from ...registration.mapping import DisplacementField
+from ...registration.overlap import shared_pixels, stride_for
+from ...registration.pixels.dense_flow import DenseFlow
+from ...registration.pixels.pyramid import pixel_size
 from ...tree.intensity import scattered
 from ...tree.moments import Moments
 from ...tree.tree import Tree
@@ -24,13 +25,11 @@ class MappedTree:
 
     tree: Tree
     flow: DenseFlow
-    field: Field  # the flow in pixels
+    field: DisplacementField  # the flow in pixels
 
     @classmethod
     def of(cls, tree: Tree, other: Tree, flow: DenseFlow) -> "MappedTree":
-        unit, other_unit = pixel_size(tree), pixel_size(other)
-        affine = np.diag(1 / np.r_[other_unit, 1]) @ flow.field.affine * np.r_[unit, 1]
-        return cls(tree, flow, Field(affine, flow.field.step / unit, flow.field.offsets / other_unit))
+        return cls(tree, flow, flow.in_pixels(tree, other))
 
     @cached_property
     def is_region(self) -> np.ndarray:
@@ -103,7 +102,7 @@ class Overlay:
         """(leaves of A, leaves of B) the area in common, in A's pixels."""
         a, b = self.a.tree, self.b.tree
         small = min(np.quantile(a.moments.pixels, 0.25), np.quantile(b.moments.pixels * self._zoom, 0.25))
-        return shared_pixels(a, b, self.a.field, int(np.clip(np.sqrt(small / 40), 1, 4)))
+        return shared_pixels(a, b, self.a.field, stride_for(small))
 
     @property
     def _zoom(self) -> float:
@@ -134,11 +133,6 @@ class Overlay:
     def common(self, nodes_a: np.ndarray, nodes_b: np.ndarray) -> np.ndarray:
         """The area that each node of A shares with the node of B in the same row."""
         return (self.a.tree.members[nodes_a] @ self.shared).multiply(self.b.tree.members[nodes_b]).sum(1)
-
-
-def pixel_size(tree: Tree) -> np.ndarray:
-    """In view units."""
-    return np.divide(tree.spacing, min(tree.spacing))
 
 
 def radii(moments: Moments) -> np.ndarray:

@@ -1,36 +1,17 @@
 """The pairs that the map leans on, piece by piece."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from ...problem import Problem
-from ...registration.fitting import Warp, owners
+from ...registration.moving_least_squares import Warp, owners
 from ...registration.objects.cloud import Cloud
+from ...registration.register import Piece
 from ...tree.links import linked_groups
 from ...tree.regions import Regions
 from ...tree.tree import Tree
 from ..candidates import Candidates
 
 _ANCHOR_FIT = 1.5  # log odds that position, size and shape must give a pair before the map leans on it
-
-
-class Piece(NamedTuple):
-    """A piece of tissue that moved as one: its anchors, their weights, and roughly its Jacobian."""
-
-    a: Regions
-    b: Regions
-    weights: np.ndarray
-    jacobian: np.ndarray
-
-    def warp(self) -> Warp:
-        return Warp.fit(self.a.moments.centroid, self.b.moments.centroid, self.weights, self.jacobian)
-
-    def anchor_of_nodes(self) -> np.ndarray:
-        """The anchor that each node of A is part of, or -1."""
-        anchors = np.full(len(self.a.tree), -1)
-        anchors[self.a.nodes] = np.repeat(np.arange(len(self.a)), self.a.sizes)
-        return anchors
 
 
 def reanchored(
@@ -42,7 +23,7 @@ def reanchored(
     chosen: np.ndarray,
 ) -> list[Piece]:
     """The pieces, anchored on the chosen pairs that fit as wholes and on the pinned ones."""
-    fit = (scored.features["whole_still"] + scored.features["whole_moving"])[chosen]
+    fit = sum(values[chosen] for name, values in scored.features.items() if name.startswith("whole_"))
     sure = (fit > _ANCHOR_FIT) & _in_good_company(clouds, scored.a[chosen], fit)
     pinned_a, pinned_b, _ = linked_groups(problem.a, problem.b, problem.pinned)
     # A pinned cell that strayed far says nothing about the tissue around it.
@@ -54,7 +35,7 @@ def reanchored(
     homes = owners(warps, a.moments.centroid)
     shares = [np.flatnonzero(homes == k) for k in range(len(pieces))]
     return [
-        Piece(a[mine], b[mine], weights[mine], piece.jacobian) if 2 * len(mine) > len(piece.a) else piece
+        piece._replace(a=a[mine], b=b[mine], weights=weights[mine]) if 2 * len(mine) > len(piece.a) else piece
         for piece, mine in zip(pieces, shares)
     ]
 

@@ -8,8 +8,8 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial import KDTree
 
-from ...registration.fitting import nearest
 from ...tree.links import joined_sets
+from ...tree.neighbours import nearest
 from .placement import Placement
 
 _NEAREST = 6

@@ -23,6 +23,8 @@ from ...registration.objects.student_t import (
 from .object_candidates import Groups
 from .placement import Bodies, Placement
 
+_PATCH = 9  # of an object's 12 neighbours: more than splits and merges make contested by chance
+
 
 class _Twins(NamedTuple):
     a: Bodies
@@ -66,6 +68,19 @@ class Evidence:
             for cloud, anchored in zip(clouds, self.anchored)
         ]
 
+    @cached_property
+    def disputed(self) -> list[np.ndarray]:
+        """For A and for B, from 0 to 1, how near each object is to a patch of objects that cover strangers.
+
+        A lost object leaves a gap. Where both sides have objects and they do not fit, the tissue is other.
+        """
+        placement, shares = self.placement, []
+        for axis, cloud, bodies, anchored in zip((1, 0), (placement.a, placement.b), placement.bodies, self.anchored):
+            contested = ~anchored & (2 * placement.shared.sum(axis) > bodies.area)
+            core = contested & (contested[cloud.neighbours].sum(1) >= _PATCH) & anchored.any()
+            shares.append(np.minimum(core[cloud.neighbours].sum(1) / 2, 1))
+        return shares
+
     def features(self, groups: Groups) -> dict[str, np.ndarray]:
         placement, (members_a, members_b), sizes = self.placement, groups.members, groups.sizes
         a, b = (bodies.merged(side) for bodies, side in zip(placement.bodies, groups.members))
@@ -75,7 +90,7 @@ class Evidence:
         crowding = members_b @ placement.b.log_density / sizes[1]
         radius = np.maximum(a.radius, b.radius)
 
-        support = sum(side @ near / n for side, near, n in zip(groups.members, self._backing, sizes)) / 2
+        support = sum(side @ near / n for side, near, n in zip(groups.members, self.backing, sizes)) / 2
 
         # The map is less sure where anchors are few.
         apart, variance = (
@@ -84,6 +99,17 @@ class Evidence:
         )
         position = log_density(apart, variance, self._ndim) - crowding
         nearby = log_density(apart, variance + (radius / 2) ** 2, self._ndim) - crowding
+        presence = sum(side @ -np.log(lost) for side, lost in zip(groups.members, self._lost))
+        if not placement.has_outlines:
+            cues = {
+                "whole": np.logaddexp(position, 0),
+                "position": position,
+                "presence": presence,
+                "support": support,
+            }
+            return {
+                f"{name}_points": values for name, values in (cues | {"pair": np.ones(len(groups))}).items()
+            }
         report("Scoring pairs")
         size, shape, intensity = self._likeness(a, b)
         # A cut, a lost piece or the border spoils a cue now and then, so none can veto a pair alone.
@@ -124,7 +150,7 @@ class Evidence:
             },
         }
         cues |= {
-            "presence": sum(side @ -np.log(lost) for side, lost in zip(groups.members, self._lost)),
+            "presence": presence,
             "support": support,
             "edge": edge * 1.0,
         }
@@ -132,6 +158,9 @@ class Evidence:
             "intensity": np.logaddexp(intensity, -2.5),
             "neighbours": groups.holds @ self._kept_contacts(groups.links) * ~plural * still,
         }
+        disputed, adrift = self._in_dispute(groups.links)
+        cues |= {"disputed": groups.holds @ disputed, "adrift": groups.holds @ adrift}
+        of_mergers["merger_disputed"] = extra * cues["disputed"] / links
         for name, values in (cues | of_mergers).items():
             features |= {f"{name}_still": values * still, f"{name}_moving": values * (1 - still)}
         return features
@@ -240,7 +269,7 @@ class Evidence:
         return chances
 
     @cached_property
-    def _backing(self) -> list[np.ndarray]:
+    def backing(self) -> list[np.ndarray]:
         """The log of how much support falls short of what anchors enjoy."""
         typical = [
             np.median(near[anchored]) if anchored.any() else 1
@@ -250,6 +279,13 @@ class Evidence:
             np.minimum(np.log((near + 0.03) / (usual + 0.03)), 0)
             for near, usual in zip(self.support, typical)
         ]
+
+    def _in_dispute(self, links: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """How disputed each link's place is; and that again where one of its objects touches no anchor."""
+        clouds = self.placement.a, self.placement.b
+        disputed = np.maximum(*(own[objects] for own, objects in zip(self.disputed, links.T)))
+        adrift = [(cloud.contacts @ anchored == 0)[k] for cloud, anchored, k in zip(clouds, self.anchored, links.T)]
+        return disputed, disputed * (adrift[0] | adrift[1])
 
     def _kept_contacts(self, links: np.ndarray) -> np.ndarray:
         """How much more of each link's touching neighbours are partners too than is usual for twins."""

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse, special
 
-from ...registration.fitting import Warp, owners
+from ...registration.moving_least_squares import Warp, owners
 from ...registration.objects.cloud import Cloud, ball_radius, near_border
 
 
@@ -58,6 +58,7 @@ class Placement:
     bodies: tuple[Bodies, Bodies]
     shared: sparse.csr_array
     returned: np.ndarray  # where B's objects lie in A
+    pieces: tuple[np.ndarray, np.ndarray]  # which warp each object of A and of B belongs to
 
     @classmethod
     def of(
@@ -78,7 +79,7 @@ class Placement:
         for k, warp in enumerate(warps):
             mine = pieces == k
             landed[mine], jacobians[mine] = warp.at(a.points[mine], anchors[k][a.nodes[mine]])
-            returned[returns == k] = warp.inverse.rigidly(b.points[returns == k])
+            returned[returns == k] = warp.inverse.affine(b.points[returns == k])
             shared += (
                 sparse.diags_array(mine * 1.0)
                 @ a.tree.members[a.nodes]
@@ -96,7 +97,18 @@ class Placement:
             ),
             Bodies(b.moments.area, b.points, b.moments.covariance, tones[1]),
         )
-        return cls(a, b, bodies, sparse.diags_array(growth * np.prod(a.tree.spacing)) @ shared, returned)
+        return cls(
+            a,
+            b,
+            bodies,
+            sparse.diags_array(growth * np.prod(a.tree.spacing)) @ shared,
+            returned,
+            (pieces, returns),
+        )
+
+    @property
+    def has_outlines(self) -> bool:
+        return self.a.tree.has_pixels and self.b.tree.has_pixels
 
     @cached_property
     def at_edge(self) -> tuple[np.ndarray, np.ndarray]:

@@ -9,10 +9,12 @@ from scipy import sparse
 from scipy.spatial import KDTree
 
 from ...tree.moments import Moments
+from ...tree.neighbours import nearest
 from ...tree.tree import Tree
-from ..fitting import nearest
 
 NEIGHBOURS = 12
+_BLUR = 0.1  # pitches: no layer counts as thinner than positions are usually known
+_THIN_BY_CHANCE = 0.4  # log ratio of the widths of a dozen points strewn at random
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,14 +60,38 @@ class Cloud:
         return float(max(np.median(gaps) if gaps.size else 0, np.median(self.radii)))
 
     @cached_property
+    def field(self) -> np.ndarray:
+        """(2, ndim) the corners of the field of view, or of a box around objects that have no pixels."""
+        if self.tree.has_pixels:
+            return np.outer([0, 1], np.multiply(self.tree.shape, self.tree.spacing))
+        return np.array([self.points.min(0) - self.pitch / 2, self.points.max(0) + self.pitch / 2])
+
+    def holds(self, places: np.ndarray) -> np.ndarray:
+        """Whether (..., ndim) places are in the field."""
+        return ((places >= self.field[0]) & (places < self.field[1])).all(-1)
+
+    def objects_at(self, places: np.ndarray) -> np.ndarray:
+        """The object at each of (..., ndim) places, or -1."""
+        tree = self.tree
+        pixels = np.rint(places / tree.spacing).astype(np.intp).clip(0, np.subtract(tree.shape, 1))
+        nodes = tree.objects[tree.leaves[*np.moveaxis(pixels, -1, 0)], tree.mask_index[self.nodes[0]]]
+        return np.where(self.holds(places), self.index_of(nodes), -1)
+
+    @cached_property
     def log_density(self) -> np.ndarray:
         """(n,) log of the number of objects per unit area around each object."""
         ndim, others = self.tree.ndim, min(len(self) - 1, 6)
-        overall = len(self) / np.prod(np.multiply(self.tree.shape, self.tree.spacing))
+        overall = len(self) / np.ptp(self.field, axis=0).prod()
         if others < 3:
             return np.full(len(self), np.log(overall))
         reach = np.maximum(self._nearest[0][:, others - 1], 0.1 * self.radii)
-        return np.log(np.maximum(others * (ball_radius(1.0, ndim) / reach) ** ndim, overall / 2))
+        in_ball = np.maximum(others * (ball_radius(1.0, ndim) / reach) ** ndim, overall / 2)
+        # On a dome or along a channel, they crowd into a thin part of that ball, and so do any others.
+        offsets = self.points[self.neighbours] - self.points[:, None]
+        offsets -= offsets.mean(1, keepdims=True)
+        widths = np.linalg.eigvalsh(offsets.swapaxes(1, 2) @ offsets / offsets.shape[1]) + (_BLUR * self.pitch) ** 2
+        thinness = np.log(widths[:, -1:] / widths) / 2 - _THIN_BY_CHANCE
+        return np.log(in_ball) + thinness.clip(0).sum(1)
 
     @cached_property
     def clipped(self) -> np.ndarray:
@@ -81,7 +107,7 @@ class Cloud:
 
     def index_of(self, nodes: np.ndarray) -> np.ndarray:
         """Where nodes of the tree are in this cloud, or -1."""
-        places = np.full(len(self.tree), -1)
+        places = np.full(len(self.tree) + 1, -1)  # the last serves the background, -1
         places[self.nodes] = np.arange(len(self))
         return places[nodes]
 

@@ -1,11 +1,10 @@
-"""Grow seeds outward into patches of paired objects."""
-
-from typing import NamedTuple
+"""Match propagation: spread a seed from object to object, with a local affine that follows bending."""
 
 import numpy as np
 
 from ...progress import report
 from .cloud import Cloud
+from .object_pose import ObjectPose
 from .propagation_kernels import (
     CLOSED,
     DONE,
@@ -19,30 +18,22 @@ from .propagation_kernels import (
     plant,
     screen,
 )
-from .student_t import chance_variances
+from .student_t import chance_variances, neighbour_variances
 from .triangle_hashing import Seeds
 
 _SCREENED = 40  # objects that a seed is screened on
-_STEPS = 50_000
-
-
-class Patch(NamedTuple):
-    """What one seed grew into: (n, 2) pairs of objects, how sure each is, and the evidence in nats."""
-
-    pairs: np.ndarray
-    belief: np.ndarray
-    evidence: float
-    jacobian: np.ndarray
-    totals: np.ndarray
+_STEPS = 50_000  # objects between chances to cancel
+_SNUG = 2.5  # nats for the typical pair
 
 
 class Propagator:
     """Grows seeds from `a` into `b`."""
 
     def __init__(self, a: Cloud, b: Cloud) -> None:
+        self.clouds = a, b
         self.a, self.b, self.bins = _objects(a), _objects(b), _bins(b)
         ndim, n = a.tree.ndim, len(a)
-        self.chance = chance_variances(a, b)
+        self.chance = np.minimum(chance_variances(a, b), np.maximum(*map(neighbour_variances, (a, b))))
         self.front = Front(
             **{name: np.zeros(n, np.int64) for name in ("state", "queue", "bridges", "parent", "partner")},
             **{name: np.zeros(n) for name in ("belief", "evidence", "health", "reach")},
@@ -54,10 +45,10 @@ class Propagator:
             known=np.zeros(8),
         )
 
-    def beyond(self, patches: list[Patch]) -> None:
-        """From now on, leave these patches' objects alone, and start from the first one's noise."""
-        front, totals = self.front, patches[0].totals
-        pairs = np.concatenate([patch.pairs for patch in patches])
+    def beyond(self, poses: list[ObjectPose]) -> None:
+        """From now on, leave these poses' objects alone, and start from the first one's noise."""
+        front, totals = self.front, poses[0].noise
+        pairs = np.concatenate([pose.pairs for pose in poses])
         front.state[:] = front.taken[:] = front.cursors[:] = 0
         front.state[pairs[:, 0]], front.taken[pairs[:, 1]] = CLOSED, 1
         front.known[TRIED:] = totals[TRIED:] * min(30 / totals[FOUND], 1)
@@ -76,7 +67,7 @@ class Propagator:
             )
         return np.concatenate(evidence)
 
-    def grow(self, seeds: Seeds, k: int, trusted: bool = False) -> Patch:
+    def grow(self, seeds: Seeds, k: int, trusted: bool = False) -> ObjectPose:
         """Grow seed `k` as far as it goes. A `trusted` seed was not chosen for its fit, and starts stiff."""
         front = self.front
         plant(front, seeds, k)
@@ -87,13 +78,16 @@ class Propagator:
         around = np.c_[done, self.a.neighbours[done]]
         support = np.where(front.state[around] == DONE, np.minimum(front.evidence[around], 3), 0).sum(1)
         kept = done[(front.partner[done] >= 0) & (support > 0)]
-        pairs = np.c_[kept, front.partner[kept]]
-        return Patch(
-            pairs,
-            front.belief[kept],
-            float(front.totals[PEAK]),
-            front.jacobian[done[:50]].mean(0),
-            front.totals.copy(),
+        return ObjectPose(
+            a=self.clouds[0],
+            b=self.clouds[1],
+            pairs=np.c_[kept, front.partner[kept]],
+            belief=front.belief[kept],
+            fits=front.evidence[kept],
+            jacobian=front.jacobian[done[:50]].mean(0),
+            noise=front.totals.copy(),
+            evidence=float(front.totals[PEAK]),
+            snug=bool(len(kept) and np.median(front.evidence[kept]) > _SNUG),
         )
 
 
@@ -109,12 +103,12 @@ def _objects(cloud: Cloud) -> Objects:
         chain=chain,
         lined_up=cloud.clipped @ (cloud.clipped.mean(0) < 0.6),
         pitch=cloud.pitch,
-        extent=np.multiply(cloud.tree.shape, cloud.tree.spacing),
+        field=cloud.field,
     )
 
 
 def _bins(cloud: Cloud) -> Bins:
-    size, places = cloud.pitch, np.pad(cloud.points, ((0, 0), (3 - cloud.tree.ndim, 0)))
+    size, places = cloud.pitch, np.pad(cloud.points - cloud.field[0], ((0, 0), (3 - cloud.tree.ndim, 0)))
     while np.prod(places.max(0) // size + 1) > 16 * len(cloud):
         size *= 1.5
     cells = (places / size).astype(np.int64)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._kernels import inner, kernel
-from ..fitting import add_anchor, solve_affine
+from ..moving_least_squares import add_anchor, solve_affine
 from .student_t import TAILS
 from .triangle_hashing import Seeds
 
@@ -32,7 +32,7 @@ class Objects(NamedTuple):
     chain: np.ndarray  # (n, 2) previous and next along a path through all objects, which bridges gaps
     lined_up: np.ndarray  # cut by a border, and so in a row with others by no merit of the pose
     pitch: float
-    extent: np.ndarray
+    field: np.ndarray
 
 
 class Bins(NamedTuple):
@@ -141,7 +141,7 @@ def advance(
         if cursors[0] > 1:
             _predict(a, front, here, stiffness, sums, row)
         evidence = _pair(a, b, bins, chance, front, here, noise, stiffness, shape, window)
-        if not trusted and a.lined_up[here] and front.partner[here] >= 0 and b.lined_up[front.partner[here]]:
+        if a.lined_up[here] and front.partner[here] >= 0 and b.lined_up[front.partner[here]]:
             evidence = min(evidence, 0.5 * evidence - 1)
         state[here], front.evidence[here] = DONE, evidence
         front.health[here] += 0.25 * (min(evidence, 3.0) - front.health[here])
@@ -222,7 +222,7 @@ def _pair(
     front.partner[here], front.belief[here] = -1, 0.0
     trace = zoom = 0.0
     for i in range(ndim):
-        if not -0.5 * b.pitch < landing[i] < b.extent[i] + 0.5 * b.pitch:
+        if not b.field[0, i] - b.pitch / 2 < landing[i] < b.field[1, i] + b.pitch / 2:
             front.health[here] -= 0.3
             return 0.0
         for j in range(ndim):
@@ -240,8 +240,8 @@ def _pair(
     expected = a.log_radii[here] + 0.5 * math.log(zoom) + totals[BIAS] / (found + 2)
     for i in range(ndim):
         axis, span = i + 3 - ndim, min(4 * math.sqrt(position), 3 * bins.size)
-        window[axis, 0] = max(int((landing[i] - span) / bins.size), 0)
-        window[axis, 1] = min(int((landing[i] + span) / bins.size), bins.shape[axis] - 1)
+        window[axis, 0] = max(int((landing[i] - b.field[0, i] - span) / bins.size), 0)
+        window[axis, 1] = min(int((landing[i] - b.field[0, i] + span) / bins.size), bins.shape[axis] - 1)
 
     total, best, partner, misses = 0.0, 0.0, -1, (0.0, 0.0, 0.0)
     for z in range(window[0, 0], window[0, 1] + 1):

@@ -1,10 +1,15 @@
 """Carry a pose on past the bends and gaps where its growth stalled."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from ..fitting import Warp, nearest, owners
+from ...tree.neighbours import nearest
+from ..judge import Accepted
+from ..moving_least_squares import owners
 from .cloud import Cloud
-from .propagation import Patch, Propagator
+from .object_pose import ObjectPose
+from .propagation import Propagator
 from .triangle_hashing import Seeds
 
 _STARTS = 150
@@ -12,30 +17,35 @@ _TARGETS = 16
 _MARGIN = 5.0  # nats beyond the log of the number of seeds
 
 
-def extended(a: Cloud, b: Cloud, propagator: Propagator, patches: list[Patch]) -> list[Patch]:
-    """The patches with what adjoins them, one for each piece of tissue that moved as one.
+def extended(propagator: Propagator, found: list[Accepted[ObjectPose]]) -> list[Accepted[ObjectPose]]:
+    """The poses with what adjoins them, one for each piece of tissue that moved as one.
 
     With the rotation, the scale and the noise known, and the place nearly so, there are few ways to be
     wrong, so a small patch is convincing here that would not be on its own.
     """
-    pieces: list[Patch] = []
-    for patch in patches:
-        _attach(a, b, pieces, patch)
+    (a, b), pieces, taken = propagator.clouds, list[Accepted[ObjectPose]](), np.empty((0, 2), int)
+    for piece in found:
+        pose = piece.hypothesis
+        fresh = ~(np.isin(pose.pairs[:, 0], taken[:, 0]) | np.isin(pose.pairs[:, 1], taken[:, 1]))
+        _attach(pieces, replace(piece, hypothesis=pose.only(fresh)))
+        taken = np.r_[taken, pose.pairs]
     rng = np.random.default_rng(0)
     for _ in range(12):
-        seeds = _adjoining(a, b, pieces, rng)
+        poses = [piece.hypothesis for piece in pieces]
+        seeds = _adjoining(a, b, poses, rng)
         needed = _MARGIN + np.log1p(len(seeds.objects))
-        propagator.beyond(pieces)
-        promise, before = propagator.screen(seeds), sum(len(piece.pairs) for piece in pieces)
+        propagator.beyond(poses)
+        promise, grew = propagator.screen(seeds), False
         for k in np.argsort(-promise, kind="stable")[: min(np.count_nonzero(promise > needed - 2), 30)]:
             if (
                 propagator.is_open(seeds.objects[k])
-                and (patch := propagator.grow(seeds, k)).evidence > needed
-                and len(patch.pairs) > 2
+                and (pose := propagator.grow(seeds, k)).evidence > needed
+                and len(pose) > 2
             ):
-                _attach(a, b, pieces, patch)
-                propagator.beyond(pieces)
-        if sum(len(piece.pairs) for piece in pieces) == before:
+                _attach(pieces, replace(pieces[0], hypothesis=pose))
+                propagator.beyond([piece.hypothesis for piece in pieces])
+                grew = True
+        if not grew:
             break
     return pieces
 
@@ -47,20 +57,14 @@ def lonely(cloud: Cloud, paired: np.ndarray, most: int) -> np.ndarray:
     return np.flatnonzero(~taken & (taken[cloud.neighbours[:, :6]].sum(1) <= most))
 
 
-def _warp(a: Cloud, b: Cloud, piece: Patch) -> Warp:
-    return Warp.fit(
-        a.points[piece.pairs[:, 0]], b.points[piece.pairs[:, 1]], piece.belief, piece.jacobian, window=20
-    )
-
-
-def _adjoining(a: Cloud, b: Cloud, pieces: list[Patch], rng: np.random.Generator) -> Seeds:
+def _adjoining(a: Cloud, b: Cloud, pieces: list[ObjectPose], rng: np.random.Generator) -> Seeds:
     """Seeds that pair leftover objects of A and of B, near where the pieces would put them."""
     starts, targets = (
         lonely(cloud, paired, 1)
         for cloud, paired in zip((a, b), np.concatenate([piece.pairs for piece in pieces]).T)
     )
     starts = rng.permutation(starts)[: 20 * _STARTS]
-    warps = [_warp(a, b, piece) for piece in pieces]
+    warps = [piece.warp for piece in pieces]
     homes, found = owners(warps, a.points[starts]), []
     for k, warp in enumerate(warps):
         mine = starts[homes == k]
@@ -84,16 +88,15 @@ def _adjoining(a: Cloud, b: Cloud, pieces: list[Patch], rng: np.random.Generator
     return Seeds(*map(np.concatenate, zip(*found)))
 
 
-def _attach(a: Cloud, b: Cloud, pieces: list[Patch], patch: Patch) -> None:
-    """Join the patch to the piece that it goes on from, or else add it as a piece of its own."""
+def _attach(pieces: list[Accepted[ObjectPose]], new: Accepted[ObjectPose]) -> None:
+    """Join a pose to the piece that it goes on from, or else add it as a piece of its own."""
+    pose = new.hypothesis
     for k, piece in enumerate(pieces):
-        warp = _warp(a, b, piece)
-        gaps = nearest(warp.index, a.points[patch.pairs[:, 0]], 1)[0][:, 0]
-        rim = patch.pairs[np.argsort(gaps)[:4]]
-        misses = np.linalg.norm(warp.at(a.points[rim[:, 0]])[0] - b.points[rim[:, 1]], axis=1)
-        if np.median(misses) < (0.5 + 0.1 * gaps.min() / a.pitch) * b.pitch:
-            pieces[k] = piece._replace(
-                pairs=np.r_[piece.pairs, patch.pairs], belief=np.r_[piece.belief, patch.belief]
-            )
+        warp, (sources, targets) = piece.hypothesis.warp, pose.points
+        gaps = nearest(warp.index, sources, 1)[0][:, 0]
+        rim = np.argsort(gaps)[:4]
+        misses = np.linalg.norm(warp(sources[rim]) - targets[rim], axis=1)
+        if np.median(misses) < (0.5 + 0.1 * gaps.min() / pose.a.pitch) * pose.b.pitch:
+            pieces[k] = replace(piece, hypothesis=piece.hypothesis.joined(pose))
             return
-    pieces.append(patch)
+    pieces.append(new)

@@ -41,8 +41,20 @@ def size_trend(squared: np.ndarray, weights: np.ndarray, log_radii: np.ndarray) 
 
 def chance_variances(a: Cloud, b: Cloud) -> np.ndarray:
     """How much the log radius and the anisotropy differ between an object of A and any object of B."""
-    rng, ones = np.random.default_rng(0), np.ones(500)
-    i, j = rng.integers(len(a), size=len(ones)), rng.integers(len(b), size=len(ones))
+    rng = np.random.default_rng(0)
+    i, j = rng.integers(len(a), size=500), rng.integers(len(b), size=500)
+    return _variances(a, i, b, j)
+
+
+def neighbour_variances(cloud: Cloud) -> np.ndarray:
+    """`chance_variances` between neighbours. Where size and shape go with the place, that is much less."""
+    some = np.arange(0, len(cloud), len(cloud) // 100 + 1)
+    i, j = some.repeat(cloud.neighbours[:, :5].shape[1]), cloud.neighbours[some, :5].ravel()
+    return _variances(cloud, i, cloud, j)
+
+
+def _variances(a: Cloud, i: np.ndarray, b: Cloud, j: np.ndarray) -> np.ndarray:
+    ones = np.ones(len(i))
     larger = np.log(b.radii[j] / a.radii[i])
     unlike = ((anisotropy(a.moments.covariance[i]) - anisotropy(b.moments.covariance[j])) ** 2).sum((1, 2))
     size = fit_variance((larger - np.median(larger)) ** 2, ones, 1, 1e-2)

@@ -1,5 +1,6 @@
 """Guesses at the pose, each valid near one object of A."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -8,8 +9,14 @@ from scipy.spatial import KDTree
 from ..._kernels import CORES
 from ...progress import report
 from ...settings import Settings
-from ..fitting import similarities
+from ...tree.neighbours import nearest
+from ..transforms import fit_similarity, rotations
 from .cloud import Cloud, anisotropy
+from .object_pose import ObjectPose
+
+_SHRINKAGE = 0.75  # of a specimen whose pixel size is known
+_ROUGHLY_ALIGNED = 0.4  # a turn of about 16 degrees
+_TURNS = {2: 36, 3: 600}  # each near enough to the next for propagation to close the gap
 
 
 class Seeds(NamedTuple):
@@ -24,18 +31,31 @@ class Seeds(NamedTuple):
 
     def within(self, settings: Settings) -> "Seeds":
         """Those that the user's prior knowledge leaves open."""
-        ndim, determinants = self.landings.shape[1], np.linalg.det(self.jacobians)
-        possible = (abs(determinants) > 1e-30) & ((determinants > 0) | settings.mirror)
-        if settings.known_scale:
-            possible &= (0.75**ndim < abs(determinants)) & (abs(determinants) < 0.75**-ndim)
-        if settings.aligned:
-            possible &= np.linalg.norm(self.jacobians - np.eye(ndim), axis=(1, 2)) < 0.4
-        return self.where(possible)
+        return self.where(permitted(self.jacobians, settings))
+
+
+def permitted(linears: np.ndarray, settings: Settings) -> np.ndarray:
+    """Which of (K, ndim, ndim) linear maps the settings allow."""
+    ndim, determinants = linears.shape[1], np.linalg.det(linears)
+    possible = (abs(determinants) > 1e-30) & ((determinants > 0) | settings.mirror)
+    if settings.known_scale:
+        possible &= (_SHRINKAGE**ndim < abs(determinants)) & (abs(determinants) < _SHRINKAGE**-ndim)
+    if settings.aligned:
+        possible &= np.linalg.norm(linears - np.eye(ndim), axis=(1, 2)) < _ROUGHLY_ALIGNED
+    return possible
 
 
 def in_place(a: Cloud, objects: np.ndarray) -> Seeds:
     """The pose that the two came in."""
     return Seeds(objects, a.points[objects], np.tile(np.eye(a.tree.ndim), (len(objects), 1, 1)))
+
+
+def flipped(a: Cloud, objects: np.ndarray) -> Iterator[Seeds]:
+    """A, mirrored along either or both of its two longest axes."""
+    centre, axes = a.points.mean(0), np.linalg.eigh(np.cov(a.points.T))[1]
+    for signs in ((1, -1), (-1, 1), (-1, -1)):
+        flip = axes * np.r_[np.ones(len(axes) - 2), signs] @ axes.T
+        yield Seeds(objects, (a.points[objects] - centre) @ flip + centre, np.tile(flip, (len(objects), 1, 1)))
 
 
 def centred(a: Cloud, b: Cloud) -> Seeds:
@@ -44,13 +64,35 @@ def centred(a: Cloud, b: Cloud) -> Seeds:
     return seeds._replace(landings=seeds.landings + b.points.mean(0) - a.points.mean(0))
 
 
+def turned(a: Cloud, b: Cloud) -> Seeds:
+    """Every turn about the two middles, for specimens that are seen whole but whose objects have changed."""
+    ndim, middle = a.tree.ndim, nearest(a.index, a.points.mean(0), 1)[1]
+    linears = rotations(ndim, _TURNS[ndim], mirror=True) * np.sqrt(
+        b.points.var(0).sum() / (a.points.var(0).sum() or 1)
+    )
+    landings = b.points[
+        nearest(b.index, linears @ (a.points[middle[0]] - a.points.mean(0)) + b.points.mean(0), 7)[1]
+    ]
+    count = landings.shape[1]
+    return Seeds(middle.repeat(len(linears) * count), landings.reshape(-1, ndim), linears.repeat(count, 0))
+
+
+def shifted(pose: ObjectPose, rows: np.ndarray, others: np.ndarray) -> Seeds:
+    """The pose, moved so that the objects of some of its pairs land on each of `others` instead."""
+    objects = pose.pairs[rows, 0].repeat(len(others))
+    jacobians = np.tile(pose.affine.linear, (len(objects), 1, 1))
+    return Seeds(objects, np.tile(pose.b.points[others], (len(rows), 1)), jacobians)
+
+
 def through(a: Cloud, b: Cloud, corners_a: np.ndarray, corners_b: np.ndarray) -> Seeds:
     """The similarities that lay each row of objects of A on that row of B, at the row's first object."""
     x, y = a.points[corners_a], b.points[corners_b]
     centre = y.mean(1, keepdims=True)
     x, y = x - x.mean(1, keepdims=True), y - centre
     flat = corners_a.shape[1] <= a.tree.ndim  # too few points to tell a mirror image
-    jacobians = np.stack([similarities(x, y, mirrored) for mirrored in ((False, True) if flat else (None,))])
+    jacobians = np.stack(
+        [fit_similarity(x, y, mirrored) for mirrored in ((False, True) if flat else (None,))]
+    )
     landings = centre[:, 0] + np.einsum("mkij,kj->mki", jacobians, x[:, 0])
     return Seeds(
         np.tile(corners_a[:, 0], len(jacobians)), np.concatenate(landings), np.concatenate(jacobians)

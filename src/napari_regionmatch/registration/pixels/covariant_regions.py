@@ -5,16 +5,15 @@ rotation. What is left describes the node in any pose, and one matching pair of 
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from ...progress import report
 from ...tree.tree import Tree
-from ..fitting import fit_affine
+from ..transforms import fit_affine
 from .patch_correlation import lattice, sample
-from .patch_evidence import Pose
+from .patch_evidence import Proposal
 from .pyramid import Pyramid
 
 _REACH = {2: 5, 3: 3}  # samples from a descriptor's middle to its rim
@@ -64,7 +63,7 @@ def covariant_regions(tree: Tree, view: Pyramid, count: int) -> CovariantRegions
     return CovariantRegions(centres, frames, signs, descriptors.astype(np.float32))
 
 
-def region_poses(a: CovariantRegions, b: CovariantRegions, mirror: bool) -> Iterator[Pose]:
+def region_poses(a: CovariantRegions, b: CovariantRegions, mirror: bool) -> Iterator[Proposal]:
     """The poses that most pairs of look-alike regions agree on, the best supported first."""
     if not (len(a.centres) and len(b.centres)):
         return
@@ -87,12 +86,12 @@ def region_poses(a: CovariantRegions, b: CovariantRegions, mirror: bool) -> Iter
         members[seed] = True
         weights, prior = members.astype(float), linear[seed]
         for tolerance in (3, 2, 1.5, 1, 1):
-            pose = Pose(fit_affine(source, target, weights, prior, 3), int(signs[seed]))
+            pose = fit_affine(source, target, weights, prior, 3)
             misfit = np.linalg.norm(pose(source) - target, axis=1) / (tolerance * (2 + 0.3 * radius))
             alike = np.linalg.norm(linear - pose.linear, axis=(1, 2)) < 0.6 * np.linalg.norm(pose.linear)
             weights = free * alike / (1 + misfit**2) ** 2
         free &= ~members & ~(alike & (misfit < 4))
-        yield replace(pose, prominence=float(np.clip(1.5 * (votes[seed] - 7), 0, 20)))
+        yield Proposal(pose, int(signs[seed]), float(np.clip(1.5 * (votes[seed] - 7), 0, 20)))
 
 
 def _look_alikes(

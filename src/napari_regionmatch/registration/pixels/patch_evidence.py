@@ -1,17 +1,20 @@
-"""An affine guess at how two views relate, sharpened and weighed against chance.
+"""An affine guess at how two pyramids relate, sharpened and weighed against chance.
 
 At each site of A, the pose names one spot of B. If the pose is wrong, that spot's correlation ranks anywhere
 among those of the spots around it, whatever the images hold. Many top ranks are therefore evidence.
 """
 
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 from scipy import ndimage as ndi
 from scipy.spatial import KDTree
 
-from ..fitting import fit_affine, nearest
+from ...tree.neighbours import nearest
+from ..judge import Hypothesis, Trial
+from ..transforms import Affine, fit_affine
 from .patch_correlation import correlate, lattice, patches, peaks
 from .pyramid import Level, Pyramid
 
@@ -19,66 +22,95 @@ _SEARCH = {False: 7, True: 3}  # by whether the level is solid
 _SITES = 200
 _TOP_RANK = 0.008
 _CHANGED = 0.25  # the share of sites expected to disagree even under the true pose
+_SAME_PLACE = 2.5  # voxels
+_MISFIT_BY_CHANCE = 0.7  # one less the best correlation of unrelated patches
+_LEAST_MISFIT = 0.03  # what interpolation alone costs
+_BORDER = 3  # voxels
+_SLIDE = 5  # voxels: past the width of an edge in the band, while shading stays alike
 _PLENTY = 150.0  # more evidence than this changes no decision
 
 
-@dataclass(frozen=True, eq=False)
-class Pose:
-    """An affine between two views, and what speaks for it.
+class Proposal(NamedTuple):
+    """A guess at the affine from A to B, in pyramid units.
+
+    `sign` is -1 if what is bright in A is dark in B. `prominence` says how far the guess stood above the
+    others that its source tried, on the scale of evidence.
+    """
+
+    affine: Affine
+    sign: int = 1
+    prominence: float = 0.0
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class PixelPose(Hypothesis):
+    """A proposal, refitted and weighed on two pyramids. Each wrong one serves as a decoy for the others.
 
     Attributes
     ----------
-    matrix : (ndim + 1, ndim + 1) array
-        From A to B, in view units.
-    sign : 1 or -1
-        -1 if what is bright in A is dark in B.
     anchors : (K, ndim) array
-        Positions in A where the pose is known, or believed, to hold.
-    evidence : float
-        The log of the odds for this pose against a random one.
+        The sites of A that agree.
     size : float
         The level of A that gave the evidence.
     share : float
-        The share of the sites in the overlap that agree.
+        The share of the sites in the overlap that agree, at the level that has most.
     likeness : float
         The median correlation at the anchors.
-    prominence : float
-        How far the pose stood above the others that its source proposed, on the scale of `evidence`.
     dusty : bool
         At some level, only marks on the detector agreed.
     """
 
-    matrix: np.ndarray
-    sign: int = 1
-    anchors: np.ndarray = field(default_factory=lambda: np.empty((0, 0)))
-    evidence: float = 0.0
+    a: Pyramid
+    b: Pyramid
+    affine: Affine
+    sign: int
+    prominence: float
+    anchors: np.ndarray
     size: float = 1.0
     share: float = 0.0
     likeness: float = 0.0
-    prominence: float = 0.0
     dusty: bool = False
+    decoy: bool = True
 
-    def __call__(self, points: np.ndarray) -> np.ndarray:
-        return points.reshape(-1, len(self.linear)) @ self.linear.T + self.matrix[:-1, -1]
+    resolution: ClassVar[float] = 0.2
 
     @property
     def linear(self) -> np.ndarray:
-        return self.matrix[:-1, :-1]
+        return self.affine.linear
 
-    @cached_property
-    def scale(self) -> float:
-        return float(abs(np.linalg.det(self.linear)) ** (1 / len(self.linear)))
+    @property
+    def tolerance(self) -> float:
+        return _SAME_PLACE * self.size * self.affine.scale
+
+    @property
+    def inverse(self) -> "PixelPose":
+        affine, anchors, size = self.affine.inverse, self.affine(self.anchors), self.size * self.affine.scale
+        return replace(self, a=self.b, b=self.a, affine=affine, anchors=anchors, size=size)
 
     @property
     def is_still(self) -> bool:
         """Whether the anchors stay exactly in place, as marks on the detector do."""
-        moves = np.linalg.norm(self(self.anchors) - self.anchors, axis=1) if len(self.anchors) else [np.inf]
-        return bool(np.median(moves) < 0.6 * self.size)
+        moves = np.linalg.norm(self.affine(self.anchors) - self.anchors, axis=1)
+        return bool(len(moves) and np.median(moves) < 0.6 * self.size)
 
     @property
-    def inverse(self) -> "Pose":
-        return replace(
-            self, matrix=np.linalg.inv(self.matrix), anchors=self(self.anchors), size=self.size * self.scale
+    def is_plain(self) -> bool:
+        """Whether too much agrees, and too well, for dust."""
+        return self.share > 0.7 and self.likeness > 0.75
+
+    def agrees_with(self, transform: Callable[[np.ndarray], np.ndarray]) -> bool:
+        """Whether another transform puts the anchors in about the same places."""
+        apart = np.linalg.norm(transform(self.anchors) - self.affine(self.anchors), axis=1)
+        return bool(not len(apart) or np.median(apart) < self.tolerance)
+
+    def tried_at(self, other: "PixelPose") -> Trial:
+        a, b = self.a.nearest(other.size), self.b.nearest(other.size * self.affine.scale)
+        landings, own = self.affine(other.anchors), self.sign * patches(a, other.anchors)
+        values = correlate(own, a, b, landings, self.linear, 1).values
+        misfit = 1 - values.max(tuple(range(1, values.ndim)))
+        return Trial(
+            landings,
+            np.where(b.holds(landings), np.log(_MISFIT_BY_CHANCE / (misfit + _LEAST_MISFIT)), np.nan),
         )
 
 
@@ -89,20 +121,27 @@ def level_pairs(a: Pyramid, b: Pyramid, scale: float, most_voxels: float) -> lis
     return [pair for pair in pairs if min(pair[0].valid.size, pair[1].valid.size) <= most_voxels]
 
 
-def weighed(pose: Pose, a: Pyramid, b: Pyramid) -> Pose:
-    """The pose, refitted wherever that helps, with the evidence of its most telling level."""
-    best = pose
-    for level_a, level_b in level_pairs(a, b, pose.scale, 4 ** (8 + len(a.unit))):
-        sites, own = _telling(level_a, level_a.sites[level_b.holds(best(level_a.sites))])
+def weighed(proposal: Proposal, a: Pyramid, b: Pyramid) -> PixelPose:
+    """The proposal, refitted wherever that helps, with the evidence of its most telling level."""
+    best, most, share = PixelPose(a=a, b=b, anchors=np.empty((0, len(a.unit))), **proposal._asdict()), 0, 0.0
+    for level_a, level_b in level_pairs(a, b, proposal.affine.scale, 4 ** (8 + len(a.unit))):
+        sites, own = _telling(level_a, level_a.sites[level_b.holds(best.affine(level_a.sites))], 2 * _SITES)
+        if replace(best, anchors=sites, size=level_a.size).is_still:
+            # Two pictures in place share their own border, and the edge of a frame may hide in noise.
+            inner = (np.minimum(sites, a.extent - sites)[:, -2:] >= _BORDER * level_a.size).all(1)
+            sites = _telling(a.nearest(2 * level_a.size), sites[inner], len(sites))[0]
+            own = patches(level_a, sites)
         if len(sites) < 2:
             continue
         tested, refitted = _tested(best, sites, own, level_a, level_b)
-        for _ in range(3 if tested.evidence > 3 and len(sites) > 3 * len(pose.matrix) else 0):
+        for _ in range(3 if tested.evidence > 3 and len(sites) > 3 * len(best.affine.matrix) else 0):
             again, refitted = _tested(refitted, sites, own, level_a, level_b)
             gain = again.evidence - tested.evidence
             tested = again if gain > 0 else tested
             if gain < 1:
                 break
+        if len(sites) > most:
+            most, share = len(sites), tested.share
         if tested.evidence > max(best.evidence, 10) and _is_dust(tested, sites):
             best = replace(best, dusty=True)
         elif tested.evidence > best.evidence:
@@ -110,20 +149,24 @@ def weighed(pose: Pose, a: Pyramid, b: Pyramid) -> Pose:
         fading = len(sites) > 0.5 * _SITES and tested.evidence < 0.5 * best.evidence
         if best.evidence > _PLENTY or fading:
             break
-    return best
+    return replace(best, share=share, snug=bool(share > 0.5 and best.likeness > 0.6))
 
 
-def resemblance(pose: Pose, a: Pyramid, b: Pyramid) -> tuple[float, int]:
-    """The correlation of the two pictures as wholes at a coarse level, and how many sites that level has."""
-    for level_a, level_b in level_pairs(a, b, pose.scale, 2**14 * 4 ** (len(a.unit) - 2))[-1:]:
-        places = pose(np.argwhere(level_a.valid) * level_a.voxel) / level_b.voxel
-        own, other = level_a.detail[level_a.valid], ndi.map_coordinates(level_b.detail, places.T, order=1)
-        correlation = pose.sign * (own @ other) / (np.linalg.norm(own) * np.linalg.norm(other) + 1e-9)
-        return float(correlation), max(len(level_a.sites), len(level_b.sites))
+def resemblance(pose: PixelPose) -> tuple[float, int]:
+    """How much better the two pictures correlate as wholes than when slid apart, and how many sites they have."""
+    for a, b in level_pairs(pose.a, pose.b, pose.affine.scale, 2**14 * 4 ** (len(pose.linear) - 2))[-1:]:
+        own, places = a.detail[a.valid], pose.affine(np.argwhere(a.valid) * a.voxel) / b.voxel
+        correlations = []
+        for slide in np.outer([0, 1, -1], b.sigmas(_SLIDE)):
+            other = ndi.map_coordinates(b.detail, (places + slide).T, order=1)
+            correlations.append(
+                pose.sign * (own @ other) / (np.linalg.norm(own) * np.linalg.norm(other) + 1e-9)
+            )
+        return float(correlations[0] - max(0, *correlations[1:])), max(len(a.sites), len(b.sites))
     return 0, 0
 
 
-def _is_dust(pose: Pose, sites: np.ndarray) -> bool:
+def _is_dust(pose: PixelPose, sites: np.ndarray) -> bool:
     """Whether all that agrees is a scale bar, or specks strewn among other things, exactly in place."""
     if not pose.is_still or pose.likeness < 0.6:
         return False
@@ -132,9 +175,9 @@ def _is_dust(pose: Pose, sites: np.ndarray) -> bool:
     return pose.share < 0.12 or (pose.share < 0.5 and agreeing[around].mean() < 0.6)
 
 
-def _telling(level: Level, sites: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _telling(level: Level, sites: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
     """The strongest sites and their patches, less those on a straight edge, which fits any other."""
-    sites = sites[: 2 * _SITES]
+    sites = sites[:most]
     own = patches(level, sites)
     axes = [axis for axis in range(own.ndim - 2, own.ndim) if own.shape[axis] > 1]
     if len(axes) < 2 or not len(sites):
@@ -145,9 +188,11 @@ def _telling(level: Level, sites: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return sites[kept], own[kept]
 
 
-def _tested(pose: Pose, sites: np.ndarray, own: np.ndarray, a: Level, b: Level) -> tuple[Pose, Pose]:
+def _tested(
+    pose: PixelPose, sites: np.ndarray, own: np.ndarray, a: Level, b: Level
+) -> tuple[PixelPose, PixelPose]:
     """The pose with its evidence at one level, and the pose that the correlation peaks suggest instead."""
-    values, steps = correlate(pose.sign * own, a, b, pose(sites), pose.linear, _SEARCH[a.is_solid])
+    values, steps = correlate(pose.sign * own, a, b, pose.affine(sites), pose.linear, _SEARCH[a.is_solid])
     flat = values.reshape(len(values), -1)
     centre = flat[:, flat.shape[1] // 2]
     ranks = np.empty(flat.shape, np.float32)
@@ -171,12 +216,14 @@ def _tested(pose: Pose, sites: np.ndarray, own: np.ndarray, a: Level, b: Level) 
     )
 
     shifts, heights = peaks(values, 0.02)
-    targets = pose(sites) + np.einsum("kij,kj->ki", steps, shifts)
+    targets = pose.affine(sites) + np.einsum("kij,kj->ki", steps, shifts)
     refitted = tested
     for tolerance in (2.5, 1.5, 1):
-        misfit = np.linalg.norm(refitted(sites) - targets, axis=1) / (tolerance * a.size * pose.scale)
+        misfit = np.linalg.norm(refitted.affine(sites) - targets, axis=1) / (
+            tolerance * a.size * pose.affine.scale
+        )
         weights = heights.clip(0) ** 2 / (1 + misfit**2) ** 2
-        refitted = replace(tested, matrix=fit_affine(sites, targets, weights, pose.linear, 2 * a.size))
+        refitted = replace(tested, affine=fit_affine(sites, targets, weights, pose.linear, 2 * a.size))
     return tested, refitted
 
 

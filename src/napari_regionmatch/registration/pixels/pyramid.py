@@ -1,6 +1,6 @@
 """One side's picture as a pyramid of band-passed levels, which is what poses are found and judged on.
 
-Positions are in *view units*: pixels of the finest axis, so that they are isotropic.
+Positions are in *pyramid units*: pixels of the finest axis, so that they are isotropic.
 """
 
 from dataclasses import dataclass
@@ -10,6 +10,7 @@ import numpy as np
 from scipy import ndimage as ndi
 
 from ...tree.relief import blurred
+from ...tree.tree import Tree
 
 _SHORTEST_AXIS = 8  # an axis is not halved below this
 _SURROUND = 3.0  # sigma of the background that a level's band leaves out, in its voxels
@@ -132,6 +133,11 @@ class Pyramid:
 
     def nearest(self, size: float) -> Level:
         return self.levels[int(np.clip(np.rint(np.log2(size)), 0, len(self.levels) - 1))]
+
+
+def pixel_size(tree: Tree) -> np.ndarray:
+    """In pyramid units."""
+    return np.divide(tree.spacing, min(tree.spacing))
 
 
 def _halved(array: np.ndarray) -> np.ndarray:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
+from numpy.polynomial import legendre
 
 from ..._kernels import in_threads
 from ...tree.intensity import normalised
@@ -11,6 +12,7 @@ from ...tree.tree import Tree
 from .pyramid import Pyramid
 
 _MOST_CHANNELS = 6  # tried one by one
+_SHADING_DEGREE = 4
 
 
 def renderings(a: Tree, b: Tree) -> Iterator[tuple[Pyramid, Pyramid]]:
@@ -19,6 +21,7 @@ def renderings(a: Tree, b: Tree) -> Iterator[tuple[Pyramid, Pyramid]]:
     valid = in_threads(_unpadded, (a, b))
     if a.shape == b.shape and a.image is not None:
         _remove_stripes(*greys)
+        in_threads(_remove_shading, greys, valid)
 
     def views(pictures: list[np.ndarray]) -> tuple[Pyramid, Pyramid]:
         first, second = in_threads(Pyramid.of, pictures, valid, (a.spacing, b.spacing))
@@ -52,6 +55,19 @@ def _remove_stripes(a: np.ndarray, b: np.ndarray) -> None:
         if first @ second > 0.45 * (first @ first + second @ second) and np.abs(first).mean() > spread:
             for picture in (a, b):
                 np.moveaxis(picture, axis, -1)[...] -= (first + second) / 2
+
+
+def _remove_shading(picture: np.ndarray, valid: np.ndarray) -> None:
+    """Subtract, in place, a smooth polynomial. At the image's edge, a vignette would pass for detail."""
+    rows, columns = (legendre.legvander(np.linspace(-1, 1, n), _SHADING_DEGREE) for n in picture.shape[-2:])
+    some = np.s_[:: len(rows) // 48 + 1], np.s_[:: len(columns) // 48 + 1]
+    values, seen = (
+        array[..., *some].reshape(-1, len(rows[some[0]]) * len(columns[some[1]])).mean(0)
+        for array in (picture, valid)
+    )
+    terms = np.kron(rows[some[0]], columns[some[1]])[seen == 1]
+    factors = np.linalg.solve(terms.T @ terms + np.eye(terms.shape[1]) / 100, terms.T @ values[seen == 1])
+    picture -= (rows @ factors.reshape(rows.shape[1], -1)).astype(np.float32) @ columns.T.astype(np.float32)
 
 
 def _drawn(tree: Tree, mask: int) -> np.ndarray:

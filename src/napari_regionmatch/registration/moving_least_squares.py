@@ -7,61 +7,14 @@ from functools import cached_property
 import numpy as np
 from scipy.spatial import KDTree
 
-from .._kernels import CORES, inner, kernel
-from ..progress import report
+from .._kernels import inner, kernel
+from ..tree.neighbours import nearest
 from ..tree.tree import Tree
-from .mapping import Field
+from .mapping import DisplacementField, Mapping
+from .transforms import Affine, fit_affine
 
 _WINDOWS = (10, 20, 40)
 _CHUNK = 2**16
-
-
-def nearest(index: KDTree, places: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Distances to and indices of up to `count` nearest points, always as (places, count) arrays."""
-    ranks, parts = np.arange(min(count, index.n)) + 1, []
-    for start in range(0, max(len(places), 1), _CHUNK):
-        report("Finding neighbours")
-        chunk = places[start : start + _CHUNK]
-        parts.append(index.query(chunk, ranks, workers=CORES if len(chunk) > 1000 else 1))
-    distances, indices = zip(*parts)
-    return np.concatenate(distances), np.concatenate(indices)
-
-
-def similarities(sources: np.ndarray, targets: np.ndarray, mirrored: bool | None = None) -> np.ndarray:
-    """The scaled rotations that best take (..., n, ndim) centred `sources` to centred `targets`.
-
-    With `mirrored=None`, each is mirrored if that fits better.
-    """
-    left, strengths, right = np.linalg.svd(np.swapaxes(targets, -1, -2) @ sources)
-    if mirrored is not None:
-        sign = np.sign(np.linalg.det(left @ right)) * (-1 if mirrored else 1)
-        left[..., -1] *= sign[..., None]
-        strengths[..., -1] *= sign
-    scale = strengths.sum(-1) / np.maximum((sources**2).sum((-1, -2)), 1e-300)
-    return left @ right * scale[..., None, None]
-
-
-def homogeneous(linear: np.ndarray, source: np.ndarray, target: np.ndarray) -> np.ndarray:
-    """The affine with this linear part that takes the point `source` to `target`."""
-    return np.r_[np.c_[linear, target - linear @ source], np.eye(len(linear) + 1)[-1:]]
-
-
-def fit_affine(
-    sources: np.ndarray, targets: np.ndarray, weights: np.ndarray, guess: np.ndarray, stiffness: float = 0.0
-) -> np.ndarray:
-    """The homogeneous least-squares affine.
-
-    The matrix `guess` holds along directions in which the sources spread less than `stiffness`. By default
-    that is their whole spread, divided by their number.
-    """
-    weights = (weights + 1e-9) / (weights + 1e-9).sum()
-    centre, landing = weights @ sources, weights @ targets
-    x, y = sources - centre, targets - landing
-    spread, joint = (x.T * weights) @ x, (y.T * weights) @ x
-    ridge = stiffness**2 or np.trace(spread) / len(x) ** 2 or 1.0
-    return homogeneous(
-        (joint + ridge * guess) @ np.linalg.inv(spread + ridge * np.eye(len(guess))), centre, landing
-    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +27,7 @@ class Warp:
     sources: np.ndarray
     targets: np.ndarray
     weights: np.ndarray
-    affine: np.ndarray
+    affine: Affine
     window: int = 0
 
     @classmethod
@@ -88,7 +41,7 @@ class Warp:
     ) -> "Warp":
         """Unless told a `window`, be as stiff as best predicts each anchor from the others."""
         ndim, count = sources.shape[1], len(sources)
-        still = cls(sources, targets, weights, np.eye(ndim + 1))
+        still = cls(sources, targets, weights, Affine(np.eye(ndim + 1)))
         if count == 0:
             return still
         stiff = replace(still, affine=fit_affine(sources, targets, weights, guess))
@@ -101,8 +54,6 @@ class Warp:
             return float(np.average(np.minimum(misses, np.quantile(misses, 0.8)), weights=weights[sample]))
 
         options = [still, stiff, *(replace(stiff, window=k) for k in _WINDOWS if k < count)]
-        for option in options[2:]:
-            vars(option)["index"] = stiff.index
         # The affine has seen the anchors that it is scored on. Simpler maps win near ties.
         seen = 1 + 2 * (ndim + 1) / count
         errors = (
@@ -116,17 +67,16 @@ class Warp:
 
     @cached_property
     def inverse(self) -> "Warp":
-        return Warp(self.targets, self.sources, self.weights, np.linalg.inv(self.affine), self.window)
+        return Warp(self.targets, self.sources, self.weights, self.affine.inverse, self.window)
 
-    def rigidly(self, places: np.ndarray) -> np.ndarray:
-        """Where the affine alone takes (n, ndim) places."""
-        return places @ self.affine[:-1, :-1].T + self.affine[:-1, -1]
+    def __call__(self, places: np.ndarray) -> np.ndarray:
+        return self.at(places)[0]
 
     def at(self, places: np.ndarray, without: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
         """Where (n, ndim) places land, and their Jacobians, each ignoring its anchor in `without`."""
-        linear = np.ascontiguousarray(self.affine[:-1, :-1])
+        linear = np.ascontiguousarray(self.affine.linear)
         if self.window == 0:
-            return self.rigidly(places), np.tile(linear, (len(places), 1, 1))
+            return self.affine(places), np.tile(linear, (len(places), 1, 1))
         without = np.full(len(places), -1) if without is None else without
         parts = []
         for start in range(0, max(len(places), 1), _CHUNK):
@@ -147,15 +97,26 @@ def owners(warps: Sequence[Warp], places: np.ndarray) -> np.ndarray:
     return np.argmin([nearest(warp.index, places, 1)[0][:, 0] for warp in warps], axis=0)
 
 
-def as_field(warps: Sequence[Warp], a: Tree, b: Tree, pitch: float) -> Field:
+def as_mapping(warps: Sequence[Warp], a: Tree, b: Tree, pitches: Sequence[float]) -> Mapping:
+    """The pieces' maps as one, both ways, on grids about `pitches` apart in A and in B."""
+    return Mapping(
+        as_field(warps, a, b, pitches[0]),
+        as_field([warp.inverse for warp in warps], b, a, pitches[1]),
+        np.concatenate([warp.sources for warp in warps]) / a.spacing,
+        np.concatenate([warp.targets for warp in warps]) / b.spacing,
+        *(a.shape, b.shape, a.spacing, b.spacing),
+    )
+
+
+def as_field(warps: Sequence[Warp], a: Tree, b: Tree, pitch: float) -> DisplacementField:
     """Sample the pieces' maps, which are in world units, on a grid over A's pixels about `pitch` apart."""
     affine = (
         np.diag(1 / np.r_[b.spacing, 1])
-        @ max(warps, key=lambda w: len(w.sources)).affine
+        @ max(warps, key=lambda w: len(w.sources)).affine.matrix
         * np.r_[a.spacing, 1]
     )
     if len(warps) == 1 and warps[0].window == 0:
-        return Field.from_affine(affine)
+        return DisplacementField.from_affine(affine)
     step = np.maximum(pitch / np.array(a.spacing), 2)
     budget = 20_000 + 4 * sum(len(warp.sources) for warp in warps)
     while np.prod(shape := np.ceil(np.array(a.shape) / step).astype(int) + 1) > budget:
@@ -164,7 +125,7 @@ def as_field(warps: Sequence[Warp], a: Tree, b: Tree, pitch: float) -> Field:
     landed, pieces = np.empty_like(pixels), owners(warps, pixels * a.spacing)
     for k, warp in enumerate(warps):
         landed[pieces == k] = warp.at(pixels[pieces == k] * a.spacing)[0] / b.spacing
-    return Field(affine, step, (landed - Field.from_affine(affine)(pixels)).reshape(*shape, a.ndim))
+    return DisplacementField(affine, step, (landed - Affine(affine)(pixels)).reshape(*shape, a.ndim))
 
 
 @inner

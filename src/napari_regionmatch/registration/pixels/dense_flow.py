@@ -5,17 +5,21 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial import KDTree
 
+from ...tree.neighbours import nearest
 from ...tree.relief import blurred
-from ..fitting import fit_affine, nearest
-from ..mapping import Field
-from .patch_correlation import correlate, lattice, patches, peaks
-from .patch_evidence import Pose, level_pairs
-from .pyramid import Level, Pyramid
+from ...tree.tree import Tree
+from ..mapping import DisplacementField
+from ..transforms import Affine, fit_affine
+from .patch_correlation import correlate, lattice, patches, peaks, sample
+from .patch_evidence import PixelPose, level_pairs
+from .pyramid import Level, pixel_size
 
 _MOST_VOXELS = 5e6  # in the finest level that is used
 _MOST_POINTS = {2: 20_000, 3: 8_000}
 _STEP = 4  # voxels between grid points, where their number allows
 _ROUNDS = 8
+_PROBES = 10_000
+_KEPT_AGREEMENT = 0.96  # of that at the level that proved the pose; shared detail raises it
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,14 +28,23 @@ class DenseFlow:
 
     Attributes
     ----------
-    field : Field
-        From A to B, in view units.
+    field : DisplacementField
+        From A to B, in pyramid units.
     precision : array with the shape of the field's grid
         One over the squared error to be expected there. Each level that agrees adds to it.
+    probability : float
+        That the pose from which it was followed is the right one.
     """
 
-    field: Field
+    field: DisplacementField
     precision: np.ndarray
+    probability: float = 1.0
+
+    def in_pixels(self, a: Tree, b: Tree) -> DisplacementField:
+        """The field from the pixels of `a` to those of `b`."""
+        unit, other_unit = pixel_size(a), pixel_size(b)
+        affine = np.diag(1 / np.r_[other_unit, 1]) @ self.field.affine * np.r_[unit, 1]
+        return DisplacementField(affine, self.field.step / unit, self.field.offsets / other_unit)
 
     @property
     def points(self) -> np.ndarray:
@@ -40,7 +53,7 @@ class DenseFlow:
     def precision_at(self, points: np.ndarray) -> np.ndarray:
         ndim = points.shape[1]
         values = np.repeat(self.precision[..., None], ndim, -1)
-        return Field(np.zeros((ndim + 1,) * 2), self.field.step, values)(points)[:, 0]
+        return DisplacementField(np.zeros((ndim + 1,) * 2), self.field.step, values)(points)[:, 0]
 
     def on_grid(self, step: np.ndarray, extent: np.ndarray) -> "DenseFlow":
         shape = grid_shape(step, extent)
@@ -49,7 +62,7 @@ class DenseFlow:
 
     def inverse(self, extent: np.ndarray) -> "DenseFlow":
         """The flow from B, which spans `extent`, to A. Where the map folds, its surer sheet wins."""
-        back = Pose(np.linalg.inv(self.field.affine))
+        back = Affine(self.field.affine).inverse
         step = np.linalg.norm(back.inverse.linear * self.field.step, axis=1)
         step *= max(np.prod(extent / step + 1) / (2 * _MOST_POINTS[len(step)]), 1) ** (1 / len(step))
         shape = grid_shape(step, extent)
@@ -79,27 +92,46 @@ def grid_points(shape: tuple[int, ...], step: np.ndarray) -> np.ndarray:
 
 def through(affine: np.ndarray, step: np.ndarray, targets: np.ndarray, precision: np.ndarray) -> DenseFlow:
     """The flow that takes each grid point to its row of `targets`."""
-    offsets = targets - Pose(affine)(grid_points(precision.shape, step))
-    return DenseFlow(Field(affine, step, offsets.reshape(*precision.shape, -1)), precision)
+    offsets = targets - Affine(affine)(grid_points(precision.shape, step))
+    return DenseFlow(DisplacementField(affine, step, offsets.reshape(*precision.shape, -1)), precision)
 
 
-def rigid_flow(pose: Pose, precision: float) -> DenseFlow:
-    return DenseFlow(Field.from_affine(pose.matrix), np.full((1,) * len(pose.linear), precision))
+def rigid_flow(pose: Affine, precision: float) -> DenseFlow:
+    return DenseFlow(DisplacementField.from_affine(pose.matrix), np.full((1,) * len(pose.linear), precision))
 
 
-def follow(pose: Pose, a: Pyramid, b: Pyramid) -> DenseFlow:
+def follow(pose: PixelPose) -> DenseFlow:
     """Refine a pose from the levels above the one that proved it, down to the finest."""
-    if np.prod(a.extent + 1) * pose.scale ** len(a.unit) > 2.5 * np.prod(b.extent + 1):
-        return follow(pose.inverse, b, a).inverse(a.extent)  # spend the grid on the narrower field
-    flow = rigid_flow(pose, 0)
-    pairs = level_pairs(a, b, pose.scale, _MOST_VOXELS)
+    a, b = pose.a, pose.b
+    if np.prod(a.extent + 1) * pose.affine.scale ** len(a.unit) > 2.5 * np.prod(b.extent + 1):
+        return follow(pose.inverse).inverse(a.extent)  # spend the grid on the narrower field
+    flow, proved = rigid_flow(pose.affine, 0), -np.inf
+    pairs = level_pairs(a, b, pose.affine.scale, _MOST_VOXELS)
     for level_a, level_b in pairs:
         wide_enough = min(level_a.valid.shape[-2:]) >= 24 and level_a.size <= 4 * pose.size
         if wide_enough or level_a.size <= pose.size or level_a is pairs[-1][0]:
             crowding = level_a.valid.size / _STEP ** len(a.unit) / _MOST_POINTS[len(a.unit)]
             step = level_a.voxel * _STEP * max(crowding, 1) ** (1 / len(a.unit))
-            flow = _settled(flow.on_grid(step, a.extent), level_a, level_b, pose.sign)
+            finer = _settled(flow.on_grid(step, a.extent), level_a, level_b, pose.sign)
+            if level_a.size <= pose.size:
+                agreement = _agreement(finer, pose)
+                if agreement < proved:  # fine detail that the two do not share is leading it astray
+                    break
+                proved = _KEPT_AGREEMENT * agreement if proved == -np.inf else proved
+            flow = finer
     return flow if flow.precision.size > 1 else flow.on_grid(a.extent / 2 + 1, a.extent)
+
+
+def _agreement(flow: DenseFlow, pose: PixelPose) -> float:
+    """The correlation under the flow, at the level that proved the pose."""
+    a, b = pose.a.nearest(pose.size), pose.b.nearest(pose.size * pose.affine.scale)
+    voxels = np.flatnonzero(a.valid)
+    voxels = voxels[:: len(voxels) // _PROBES | 1]
+    landings = flow.field(np.stack(np.unravel_index(voxels, a.valid.shape), 1) * a.voxel)
+    seen = b.holds(landings)
+    own = pose.sign * a.band.ravel()[voxels[seen]]
+    other = sample(b.band, landings[seen] / b.voxel, np.eye(len(b.voxel)), np.zeros((1, len(b.voxel))))[:, 0]
+    return float(own @ other / (np.linalg.norm(own) * np.linalg.norm(other) + 1e-9))
 
 
 def _settled(flow: DenseFlow, a: Level, b: Level, sign: int) -> DenseFlow:
@@ -128,7 +160,9 @@ def _settled(flow: DenseFlow, a: Level, b: Level, sign: int) -> DenseFlow:
     likeness = _ramp(likeness, 0.15, 1)  # the best of many shifts correlates that much by chance
     precision = flow.precision + (trust * likeness**2 / (1.02 - likeness**2)).reshape(shape) / a.size**2
     targets, old = field(points), field.affine[:-1, :-1]
-    affine = fit_affine(points, targets, np.minimum(precision.ravel() * a.size**2, 0.05) * seen, old, a.size)
+    affine = fit_affine(
+        points, targets, np.minimum(precision.ravel() * a.size**2, 0.05) * seen, old, a.size
+    ).matrix
     return through(affine if trust.sum() > 3 else field.affine, field.step, targets, precision)
 
 
@@ -204,11 +238,11 @@ def _smoothed(grid: np.ndarray, sigma: float) -> np.ndarray:
     return grid
 
 
-def _jacobians(field: Field) -> np.ndarray:
+def _jacobians(field: DisplacementField) -> np.ndarray:
     """(points, ndim, ndim) the local linear map, kept within reach of the affine's."""
     offsets, linear = _smoothed(field.offsets, 2.0), field.affine[:-1, :-1]
     slopes = np.stack(np.gradient(offsets, *field.step, axis=tuple(range(len(linear)))), -1)
-    limit = 0.4 * Pose(field.affine).scale
+    limit = 0.4 * Affine(field.affine).scale
     return linear + slopes.clip(-limit, limit).reshape(-1, *linear.shape)
 
 

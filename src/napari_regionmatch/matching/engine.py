@@ -1,0 +1,88 @@
+"""The one loop for masks, images and points: register, then score, select and refit until the links settle."""
+
+from dataclasses import replace
+from typing import NamedTuple, Protocol, Self
+
+import numpy as np
+
+from ..problem import Problem
+from ..progress import report
+from ..registration.judge import Refusal
+from ..registration.mapping import Mapping
+from ..registration.register import Registration, register
+from ..registration.plane_spacing import with_plane_spacing
+from ..tree.links import among
+from .candidates import Candidates
+from .confidence import Decision, decide
+from .result import Matching
+
+_MOST_PASSES = 6
+_SETTLED = 0.005  # the share of links that may still change
+
+
+class Pass(Protocol):
+    """The candidates under the current map. `ObjectPass` and `NodePass` differ in their features alone."""
+
+    @property
+    def candidates(self) -> Candidates: ...
+
+    def following(self, decision: Decision) -> Self | None:
+        """The next pass, under a map refitted to this decision; None if there is nothing to refit."""
+
+    def mapping(self, decision: Decision) -> Mapping: ...
+
+    def trust(self, decision: Decision) -> tuple[np.ndarray, np.ndarray]:
+        """For each node of A and of B, the chance that the map holds there and that its candidates are all."""
+
+
+class Outcome(NamedTuple):
+    last: Pass
+    decision: Decision
+    warning: str
+
+
+def match_layout(problem: Problem) -> Matching:
+    """Match one specimen seen twice."""
+    outcome = settle(with_plane_spacing(problem))
+    if isinstance(outcome, Refusal):
+        return Matching.answer(problem, reason=outcome.value)
+    last, decision, warning = outcome
+    return Matching.answer(
+        problem,
+        links=decision.links,
+        confidence=decision.confidence,
+        unmatched=decision.unmatched,
+        score=decision.score,
+        mapping=replace(last.mapping(decision), spacing_a=problem.a.spacing, spacing_b=problem.b.spacing),
+        warning=warning,
+    )
+
+
+def settle(problem: Problem, registration: Registration | None = None) -> Outcome | Refusal:
+    """The candidates and the choice among them, once both have settled."""
+    found = registration or register(problem)
+    if isinstance(found, Refusal):
+        return found
+    current, earlier = _first_pass(problem, found), found.links
+    for number in range(_MOST_PASSES):
+        report("Matching regions", number / _MOST_PASSES)
+        decision = decide(current.candidates, problem)
+        changed = len(earlier) + len(decision.links) - 2 * among(decision.links, earlier).sum()
+        settled = number == _MOST_PASSES - 1 or (number and changed <= _SETTLED * len(decision.links))
+        if settled or not len(decision.chosen) or not (following := current.following(decision)):
+            break
+        current, earlier = following, decision.links
+    if not len(decision.links):
+        return Refusal.NO_PAIRS
+    return Outcome(current, decision.tempered(problem, *current.trust(decision)), found.warning)
+
+
+def _first_pass(problem: Problem, registration: Registration) -> Pass:
+    # Imported on demand, so that masks do not wait for the code for images to load, nor the reverse.
+    if registration.flow is None:
+        from .objects.object_pass import ObjectPass
+
+        return ObjectPass.first(problem, registration)
+    from .nodes.node_pass import NodePass
+
+    return NodePass(problem, registration.flow)

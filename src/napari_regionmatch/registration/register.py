@@ -1,0 +1,222 @@
+"""`register`: ask each source of transforms in turn, the cheapest first, until the judge accepts one."""
+
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from ..problem import Problem
+from ..tree.build import build_tree
+from ..tree.links import linked_groups, no_links
+from ..tree.regions import Regions
+from .judge import Accepted, Refusal, judge
+from .moving_least_squares import Warp
+from .objects.cloud import Cloud
+from .objects.object_pose import ObjectPose
+from .objects.object_search import search_objects
+from .objects.outline_overlap import HANDFUL, one_cuts_finer, overlap_poses
+from .overlap import shared_pixels
+from .transforms import fit_similarity
+
+if TYPE_CHECKING:  # imported on demand: masks seldom need it
+    from .pixels.dense_flow import DenseFlow
+
+PINS_ALONE = "The pose rests on the pinned pairs alone: the rest agrees no better than chance would"
+_UNCONFIRMED = 0.5  # the probability of such a pose
+
+
+class Piece(NamedTuple):
+    """A piece of tissue that moved as one: the pairs of regions that its map is fitted to, and their weights."""
+
+    a: Regions
+    b: Regions
+    weights: np.ndarray
+    jacobian: np.ndarray
+    probability: float = 1.0
+
+    @classmethod
+    def of_nodes(
+        cls,
+        problem: Problem,
+        links: np.ndarray,
+        weights: np.ndarray,
+        jacobian: np.ndarray,
+        probability: float = 1.0,
+    ) -> "Piece":
+        a, b = Regions.from_padded(problem.a, links[:, :1]), Regions.from_padded(problem.b, links[:, 1:])
+        return cls(a, b, weights, jacobian, probability)
+
+    def warp(self) -> Warp:
+        return Warp.fit(self.a.moments.centroid, self.b.moments.centroid, self.weights, self.jacobian)
+
+    def anchor_of_nodes(self) -> np.ndarray:
+        """The pair that each node of A is part of, or -1."""
+        anchors = np.full(len(self.a.tree), -1)
+        anchors[self.a.nodes] = np.repeat(np.arange(len(self.a)), self.a.sizes)
+        return anchors
+
+
+@dataclass(frozen=True, eq=False)
+class Registration:
+    """How A lies on B.
+
+    Attributes
+    ----------
+    pieces : list of Piece
+        Where both sides have objects.
+    links, confidence : (K, 2) and (K,) arrays
+        The pairs of nodes that are believed so far.
+    flow : DenseFlow or None
+        Where a side has only an image.
+    warning : str
+        What the user should know of how the pose was found.
+    """
+
+    pieces: list[Piece] = field(default_factory=list)
+    links: np.ndarray = field(default_factory=no_links)
+    confidence: np.ndarray = field(default_factory=lambda: np.empty(0))
+    flow: "DenseFlow | None" = None
+    warning: str = ""
+
+    @classmethod
+    def of_pairs(cls, pieces: list[Piece], warning: str = "") -> "Registration":
+        """From pieces whose pairs are of single nodes, which are then the first links."""
+        links = np.concatenate([np.c_[piece.a.nodes, piece.b.nodes] for piece in pieces])
+        return cls(pieces, links, np.concatenate([piece.weights for piece in pieces]), warning=warning)
+
+
+def register(problem: Problem) -> Registration | Refusal:
+    """Find the map between two trees, and how probable it is."""
+    if not (problem.a.n_masks and problem.b.n_masks):
+        return _by_pixels(problem)
+    levels = sorted(object_levels(problem), key=lambda level: -min(map(len, level)))
+    if not levels:
+        return Refusal.NO_OBJECTS
+    if not (problem.a.has_pixels and problem.b.has_pixels):
+        return _by_centres(problem, levels)
+    if twins := _with_itself(problem, levels):
+        return twins
+    # Few centres say little. Where one side cuts finer, they agree only by halves and would mislead.
+    a, b = levels[0]
+    early = not len(problem.pinned) and (max(len(a), len(b)) <= HANDFUL or one_cuts_finer(a, b))
+    by_outlines = _by_outlines(problem, levels[:1]) if early else Refusal.UNRELATED
+    if isinstance(by_outlines, Registration):
+        return by_outlines
+    found = _by_centres(problem, levels)
+    if isinstance(found, Registration):
+        return found
+    # A grid that moved by one pitch overlaps nearly as well as one that stayed.
+    if len(problem.pinned) < 2 and (found is not Refusal.AMBIGUOUS or problem.settings.aligned):
+        by_outlines = _by_outlines(problem, levels[early:])
+        if isinstance(by_outlines, Registration):
+            return by_outlines
+    return _by_pins(problem) or _by_own_images(problem, a, b) or found
+
+
+def object_levels(problem: Problem) -> list[tuple[Cloud, Cloud]]:
+    """The objects to be matched in each mask that has some on both sides, the coarsest first."""
+    a, b = problem.a, problem.b
+    if a.n_masks != b.n_masks:
+        raise ValueError(
+            "Both sides need the same number of nested masks, "
+            f"but one has {min(a.n_masks, b.n_masks)} and the other {max(a.n_masks, b.n_masks)}."
+        )
+    levels = [
+        (
+            Cloud(a, np.flatnonzero((a.mask_index == k) & problem.allowed_a)),
+            Cloud(b, np.flatnonzero((b.mask_index == k) & problem.allowed_b)),
+        )
+        for k in range(a.n_masks)
+    ]
+    return [level for level in levels if all(map(len, level))]
+
+
+def _with_itself(problem: Problem, levels: list[tuple[Cloud, Cloud]]) -> Registration | None:
+    """Masks that cut the image alike need no search, however oddly their centres lie."""
+    a, b = problem.a, problem.b
+    if not (
+        a.spacing == b.spacing and np.array_equal(a.leaves, b.leaves) and np.array_equal(*problem.pinned.T)
+    ):
+        return None
+    nodes = np.concatenate([np.intersect1d(near.nodes, far.nodes) for near, far in levels])
+    return Registration.of_pairs(
+        [Piece.of_nodes(problem, np.c_[nodes, nodes], np.ones(len(nodes)), np.eye(a.ndim))]
+    )
+
+
+def _by_centres(problem: Problem, levels: list[tuple[Cloud, Cloud]]) -> Registration | Refusal:
+    refusals = []
+    for a, b in levels:
+        pins = np.c_[a.index_of(problem.pinned[:, 0]), b.index_of(problem.pinned[:, 1])]
+        found = search_objects(a, b, problem.settings, pins[(pins >= 0).all(1)])
+        if not isinstance(found, Refusal):
+            return Registration.of_pairs([_piece(problem, piece) for piece in found])
+        refusals.append(found)
+    return refusals[0]
+
+
+def _by_outlines(problem: Problem, levels: list[tuple[Cloud, Cloud]]) -> Registration | Refusal:
+    for a, b in levels:
+        found = judge(overlap_poses(a, b, problem.settings))
+        if isinstance(found, Refusal):
+            continue
+        pose = found[0].hypothesis
+        if pose.given:  # where objects are cut differently, their centres would only bend the map
+            return Registration([_piece(problem, replace(found[0], hypothesis=pose.only(np.arange(0))))])
+        return Registration.of_pairs([_piece(problem, found[0])])
+    return Refusal.UNRELATED
+
+
+def _piece(problem: Problem, accepted: Accepted[ObjectPose]) -> Piece:
+    pose = accepted.hypothesis
+    links = np.c_[pose.a.nodes[pose.pairs[:, 0]], pose.b.nodes[pose.pairs[:, 1]]]
+    return Piece.of_nodes(problem, links, pose.belief, pose.jacobian, accepted.probability)
+
+
+def _by_pins(problem: Problem) -> Registration | None:
+    if len(problem.pinned) < 2:
+        return None
+    a, b, _ = linked_groups(problem.a, problem.b, problem.pinned)
+    x, y = (regions.moments.centroid - regions.moments.centroid.mean(0) for regions in (a, b))
+    told = problem.settings.mirror and len(x) > problem.a.ndim
+    jacobian = (
+        fit_similarity(x, y, None if told else False) if x.any() and y.any() else np.eye(problem.a.ndim)
+    )
+    piece = Piece(a, b, np.ones(len(a)), jacobian, _UNCONFIRMED)
+    return Registration([piece], problem.pinned, np.ones(len(problem.pinned)), warning=PINS_ALONE)
+
+
+def _by_pixels(problem: Problem) -> Registration | Refusal:
+    from .pixels.pixel_search import pinned_flow, search_pixels
+
+    flow = search_pixels(problem)
+    if not isinstance(flow, Refusal):
+        return Registration(flow=flow)
+    if flow in (Refusal.UNRELATED, Refusal.AMBIGUOUS) and (pinned := pinned_flow(problem)):
+        return Registration(flow=replace(pinned, probability=_UNCONFIRMED), warning=PINS_ALONE)
+    return flow
+
+
+def _by_own_images(problem: Problem, a: Cloud, b: Cloud) -> Registration | None:
+    """The objects that the map between the masks' images lays on each other, if that is most of them."""
+    if a.tree.image is None or b.tree.image is None:
+        return None
+    near, far = (build_tree(tree.image, spacing=tree.spacing, channel_axis=-1) for tree in (a.tree, b.tree))
+    found = _by_pixels(Problem.whole(near, far, problem.settings))
+    if isinstance(found, Refusal) or found.flow is None:
+        return None
+    pixel_field = found.flow.in_pixels(near, far)
+    landed = a.tree.members[a.nodes] @ shared_pixels(a.tree, b.tree, pixel_field)
+    shared, linear = (landed @ b.tree.members[b.nodes].T).tocoo(), pixel_field.affine[:-1, :-1]
+    both = a.moments.pixels[shared.row] + b.moments.pixels[shared.col] / abs(np.linalg.det(linear))
+    same = 2 * shared.data > both - shared.data
+    # Masks that do not belong to these images overlap here and there too.
+    if same.sum() <= 0.6 * min(int(np.count_nonzero(2 * landed.sum(1) > a.moments.pixels)), len(b)):
+        return None
+    links, jacobian = (
+        np.c_[a.nodes[shared.row], b.nodes[shared.col]][same],
+        np.diag(b.tree.spacing) @ linear / a.tree.spacing,
+    )
+    return Registration.of_pairs(
+        [Piece.of_nodes(problem, links, np.ones(len(links)), jacobian, found.flow.probability)]
+    )
