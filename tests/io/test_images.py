@@ -6,7 +6,7 @@ import zarr
 from PIL import Image
 
 from napari_regionmatch import Settings, read_image
-from napari_regionmatch.io import formats
+from napari_regionmatch.io.formats import pictures
 from napari_regionmatch.io.images import Part
 from napari_regionmatch.io.sources import Source
 from napari_regionmatch.io.tiffs import write_tiff
@@ -36,18 +36,16 @@ def write_pyramid(group, array, axes, version):
     group.attrs.update({"ome": about} if version == 3 else about)
 
 
-@pytest.fixture(params=["imagej", "ome", "large", "zarr2", "zarr3"])
-def movie(request, tmp_path, monkeypatch):
+@pytest.fixture(params=["imagej", "ome", "zarr2", "zarr3"])
+def movie(request, tmp_path):
     path = tmp_path / "movie.tif"
     if request.param == "imagej":
         about = {"axes": "TZCYX", "unit": "micron", "spacing": 2}
         tifffile.imwrite(path, MOVIE, imagej=True, resolution=(4, 4), metadata=about)
-    elif request.param in ("ome", "large"):
+    elif request.param == "ome":
         about = {"axes": "TZCYX", "PhysicalSizeZ": 2, "PhysicalSizeY": 0.25, "PhysicalSizeX": 250}
         about["PhysicalSizeXUnit"] = "nm"
         tifffile.imwrite(path, MOVIE, ome=True, compression="lzw", metadata=about)
-        if request.param == "large":
-            monkeypatch.setattr(formats, "_READ_AT_ONCE", 0)
     else:
         path, version = tmp_path / "movie.zarr", int(request.param[-1])
         write_pyramid(zarr.open_group(path, zarr_format=version), MOVIE.swapaxes(1, 2), "tczyx", version)
@@ -167,7 +165,7 @@ def test_masks_take_their_images_calibration_and_must_fit_it(tmp_path):
 def test_bad_files_are_named(tmp_path):
     tifffile.imwrite(tmp_path / "whole.tif", PLANE)
     (tmp_path / "cut.tif").write_bytes((tmp_path / "whole.tif").read_bytes()[:500])
-    for name in ("text.png", "x.czi", "x.jpg"):
+    for name in ("text.png", "x.lif", "x.jpg"):
         (tmp_path / name).write_text("hello")
     np.save(tmp_path / "x_seg.npy", {"masks": PLANE})
     np.save(tmp_path / "objects.npy", {"masks": PLANE})
@@ -176,7 +174,7 @@ def test_bad_files_are_named(tmp_path):
     causes = {
         "cut.tif": "Cannot read",
         "text.png": "Cannot read",
-        "x.czi": "OME-TIFF",
+        "x.lif": "OME-TIFF",
         "x.jpg": "cannot hold a mask",
         "x_seg.npy": "Cellpose",
         "objects.npy": "Python objects",
@@ -188,3 +186,21 @@ def test_bad_files_are_named(tmp_path):
         with pytest.raises(ValueError, match=cause) as refusal:
             read_image(tmp_path / name, labels=True)
         assert name in str(refusal.value)
+
+
+def test_pictures_have_our_limit_and_not_pillows(tmp_path, monkeypatch):
+    Image.fromarray(PLANE).save(tmp_path / "x.png")
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 10)
+    check(read_image(tmp_path / "x.png", labels=True), PLANE)
+    assert Image.MAX_IMAGE_PIXELS == 10
+    monkeypatch.setattr(pictures, "MAX_PICTURE_PIXELS", 479)
+    with pytest.raises(ValueError, match=r"24 x 20 pixels; the limit .* is 479"):
+        read_image(tmp_path / "x.png")
+
+
+def test_a_source_says_where_its_pixels_come_from(tmp_path):
+    about = {"axes": "TZCYX", "Channel": {"Name": ["GFP", "DAPI"]}}
+    tifffile.imwrite(path := tmp_path / "x.ome.tif", MOVIE, metadata=about)
+    about = Source(path, (), Part(("DAPI",), time=2, plane=1)).load(Settings())[1]
+    assert (about["channels"], about["origin"]) == (["DAPI"], [0, 0])
+    assert (about["stack"], about["time"], about["plane"]) == ({"C": 2, "Z": 4, "T": 3}, 2, 1)

@@ -2,7 +2,7 @@
 
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -78,15 +78,27 @@ class Pixels:
     spacing : tuple of float
         One size for each spatial axis.
     unit : str
-        "µm" or "px".
+        "µm"; "" for a scale without a unit; or "px" without a calibration.
     shrink : tuple of float
-        How many rows and columns of the finest pyramid level each pixel spans.
+        How many rows and columns of the image's finest pyramid level each pixel spans.
+    channels : tuple of str
+        The name of each channel that was read, or "" for one without. Empty if none has a name.
+    origin : tuple of float
+        Where the first pixel's centre lies along each spatial axis, in `unit`.
+    stack : dict
+        How many channels, planes and time points the file has, under "C", "Z" and "T".
     """
 
     data: Any
     spacing: tuple[float, ...]
     unit: str
     shrink: tuple[float, ...] = (1, 1)
+    channels: tuple[str, ...] = ()
+    origin: tuple[float, ...] = ()
+    stack: dict[str, int] = field(default_factory=lambda: dict.fromkeys("CZT", 1))
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "origin", self.origin or (0.0,) * len(self.spacing))
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -130,6 +142,9 @@ def select(
     array, axes = file.levels[level], named_axes(file, part, labels, like)
     if array.dtype.kind not in "biuf":
         raise ValueError(f"{file.path} holds {array.dtype} values, not pixels.")
+    lengths = dict(zip(axes, file.levels[0].shape))
+    names = _channel_names(file, lengths)
+    part = replace(part, channel=tuple(_channel_number(file, channel, names) for channel in part.channel))
     _refuse_absent(file, axes, part)
     index = [_index(file, axis, size, part) for axis, size in zip(axes, array.shape)]
     kept = "".join(axis for axis, chosen in zip(axes, index) if isinstance(chosen, slice))
@@ -138,7 +153,8 @@ def select(
     if lazy:
         import dask.array
 
-        array = dask.array.from_array(_Uncopied(array), getattr(array, "chunks", "auto"), name=False)
+        chunks = getattr(array, "chunks", "auto")
+        array = dask.array.from_array(_Uncopied(array), chunks, name=False, fancy=False)
     elif (count := math.prod(n for n, i in zip(array.shape, index) if isinstance(i, slice))) > MAX_VALUES:
         raise ValueError(
             f"{file.path} has {count:,} values; the limit is {MAX_VALUES:,}. "
@@ -154,12 +170,28 @@ def select(
     if not lazy:
         data = np.ascontiguousarray(data, data.dtype.newbyteorder("="))
 
-    shrink = tuple(file.sizes[level][axis] / file.sizes[0][axis] if level else 1 for axis in "YX")
-    if not part.spacing:
-        return Pixels(data, tuple(file.sizes[level].get(axis, 1.0) for axis in spatial), file.unit, shrink)
-    if len(part.spacing) not in (1, len(spatial)) or not all(0 < size < math.inf for size in part.spacing):
-        raise ValueError(f"--spacing must be 1 or {len(spatial)} positive numbers, not {part.spacing}.")
-    return Pixels(data, part.spacing * (len(spatial) // len(part.spacing)), "µm", shrink)
+    sizes, finest = file.sizes[level], file.image_pixel or file.sizes[0]
+    names = [names[int(k)] for k in part.channel if int(k) < len(names)] or names
+    pixels = Pixels(
+        data,
+        tuple(sizes[axis] for axis in spatial),
+        file.unit,
+        tuple(sizes[axis] / finest[axis] for axis in "YX"),
+        tuple(names) if any(names) and len(names) == math.prod(data.shape[len(spatial) :]) else (),
+        tuple(file.origins[level][axis] for axis in spatial),
+        {axis: lengths.get(axis, 1) for axis in "CZT"},
+    )
+    return _with_spacing(pixels, part.spacing) if part.spacing else pixels
+
+
+def _with_spacing(pixels: Pixels, given: tuple[float, ...]) -> Pixels:
+    ndim = len(pixels.spacing)
+    if len(given) not in (1, ndim) or not all(0 < size < math.inf for size in given):
+        raise ValueError(f"--spacing must be 1 or {ndim} positive numbers, not {given}.")
+    spacing = given * (ndim // len(given))
+    to_micrometres = 1 if pixels.unit == "µm" else np.divide(spacing, pixels.spacing)
+    origin = tuple(np.multiply(pixels.origin, to_micrometres).tolist())
+    return replace(pixels, spacing=spacing, unit="µm", origin=origin)
 
 
 def named_axes(file: ImageFile, part: Part, labels: bool = False, like: tuple[int, ...] | None = None) -> str:
@@ -234,7 +266,7 @@ def _index(file: ImageFile, axis: str, size: int, part: Part) -> int | slice:
         raise ValueError(f"{file.path} has {size} time points. Choose one with --time, from 0 to {size - 1}.")
     chosen = {"T": part.time, "Z": part.plane}.get(axis)
     if axis == "C" and len(part.channel) == 1:
-        chosen = _channel_number(file, part.channel[0], size)
+        chosen = int(part.channel[0])
     return (
         slice(None) if chosen is None else _within(file, _OPTIONS[axis][0], chosen, size, _OPTIONS[axis][1])
     )
@@ -242,7 +274,7 @@ def _index(file: ImageFile, axis: str, size: int, part: Part) -> int | slice:
 
 def _chosen_channels(file: ImageFile, data: Any, part: Part, axes: str, labels: bool) -> Any:
     if part.channel and not ("C" in axes and len(part.channel) == 1):
-        data = data[..., [_channel_number(file, channel, data.shape[-1]) for channel in part.channel]]
+        data = data[..., [_within(file, "channel", int(k), data.shape[-1], "channels") for k in part.channel]]
     elif (
         "S" in axes and data.shape[-1] == 4 and data.dtype == np.uint8 and data[:64, :64, ..., 3].min() == 255
     ):
@@ -255,14 +287,22 @@ def _chosen_channels(file: ImageFile, data: Any, part: Part, axes: str, labels: 
     return data[..., 0] if labels or data.shape[-1] == 1 else data
 
 
-def _channel_number(file: ImageFile, channel: int | str, count: int) -> int:
-    if isinstance(channel, int):
-        return _within(file, "channel", channel, count, "channels")
-    names = [name.casefold() for name in file.channels]
-    if channel.casefold() not in names:
-        known = ", ".join(filter(None, file.channels)) or f"numbered from 0 to {count - 1}"
+def _channel_names(file: ImageFile, lengths: dict[str, int]) -> list[str]:
+    """One for each channel. Names that do not tally with the channels are not guessed at."""
+    count = lengths.get("C", lengths.get("S", 1))
+    return file.channels if len(file.channels) == count else [""] * count
+
+
+def _channel_number(file: ImageFile, channel: int | str, names: list[str]) -> int:
+    named = [k for k, name in enumerate(names) if name.casefold() == str(channel).casefold()]
+    if isinstance(channel, int) and (channel < len(names) or not named):  # 488 may be a name
+        return channel
+    if not named:
+        known = ", ".join(filter(None, names)) or f"numbered from 0 to {len(names) - 1}"
         raise ValueError(f"{file.path} has no channel named {channel!r}. Its channels are {known}.")
-    return names.index(channel.casefold())
+    if len(named) > 1:
+        raise ValueError(f"The channels {named} of {file.path} are all named {channel!r}. Give one's number.")
+    return named[0]
 
 
 def _within(file: ImageFile, option: str, value: int, count: int, things: str) -> int:

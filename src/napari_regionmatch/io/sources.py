@@ -10,7 +10,10 @@ from ..progress import report
 from ..settings import Settings
 from ..tree.tree import Tree
 from .formats import UNNAMED, ImageFile, open_image
+from .formats.coarse_masks import with_finer_levels
 from .images import Part, Pixels, named_axes, select
+
+_UNITS_BY_PREFERENCE = ("µm", "", "px")
 
 
 @dataclass(frozen=True)
@@ -39,9 +42,12 @@ class Source:
         files = [open_image(path, labels=True) for path in self.labels]
         image = None
         if self.image is None:
+            finest = max(files, key=lambda file: file.lengths().get("X", 0))
+            files = [with_finer_levels(file, finest) for file in files]
             masks = [select(file, self.part, labels=True, lazy=lazy) for file in files]
         else:
             picture, like = open_image(self.image), None
+            files = [with_finer_levels(file, picture) for file in files]
             if files and UNNAMED in picture.axes and not self.part.axes:
                 like = self._mask(files[0], None, lazy).shape
             image = select(picture, self.part, lazy=lazy, like=like)
@@ -54,8 +60,8 @@ class Source:
                     f"{path} has the shape {pixels.shape}, but {self.paths[0]} has {every[0].shape}: "
                     "masks must lie on their image's pixels."
                 )
-        best = next((pixels for pixels in every if pixels.unit != "px"), every[0])
-        every = [replace(pixels, spacing=best.spacing, unit=best.unit) for pixels in every]
+        best = min(every, key=lambda pixels: _UNITS_BY_PREFERENCE.index(pixels.unit))
+        every = [replace(one, spacing=best.spacing, unit=best.unit, origin=best.origin) for one in every]
         return (every[0], every[1:]) if image else (None, every)
 
     def exceeds(self, pixels: int) -> bool:
@@ -82,8 +88,20 @@ class Source:
             )
         except ValueError as error:
             raise ValueError(f"In {' and '.join(map(str, self.paths))}: {error}") from error
-        about = {"name": self.name, "unit": first.unit, "shrink": list(first.shrink)}
-        return tree, about | {"time": self.part.time, "plane": self.part.plane}
+        return tree, self.about(first)
+
+    def about(self, first: Pixels) -> dict[str, Any]:
+        """Where the pixels come from. `first` is the image that was read or, without one, the first mask."""
+        return {
+            "name": self.name,
+            "unit": first.unit,
+            "shrink": list(first.shrink),
+            "channels": list(first.channels) if self.image else [],
+            "origin": list(first.origin),
+            "stack": first.stack,
+            "time": self.part.time,
+            "plane": self.part.plane,
+        }
 
     def _mask(self, file: ImageFile, like: tuple[int, ...] | None, lazy: bool) -> Pixels:
         """The part of a mask that goes with the image's. The mask may lack some of the image's axes."""
