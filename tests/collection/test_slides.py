@@ -229,3 +229,16 @@ def test_the_benchmark_runs(tmp_path, capsys):
     benchmark.main(["--data", str(tmp_path), "--tiny"])
     figures = dict(line.split() for line in capsys.readouterr().out.splitlines())
     assert float(figures["f1"]) > 0.99
+
+
+def test_compressed_tiffs_on_a_cluster_keep_their_metadata(pair, tmp_path, scheduler):
+    stored = {"tile": (128, 128), "compression": "zlib"}
+    about = {"axes": "CYX", "Channel": {"Name": ["DAPI", "CD8"]}}
+    tifffile.imwrite(tmp_path / "a.ome.tif", np.stack([pair.image_a] * 2), metadata=about, **stored)
+    for side, labels in zip("ab", (pair.labels_a, pair.labels_b)):
+        tifffile.imwrite(tmp_path / f"{side}.tif", labels, **stored)
+    a = rm.Slide(tmp_path / "a.ome.tif", labels=tmp_path / "a.tif", channel="CD8")
+    found = rm.match_slides(a, masks(tmp_path / "b.tif"), tile=400, scheduler=scheduler)
+    assert agreement(rows(found), rows(rm.match_slides(masks(pair.labels_a), masks(pair.labels_b)))) > 0.95
+    assert (found.metadata["channels_a"], found.metadata["channels_b"]) == (["CD8"], [])
+    assert (found.metadata["stack_a"], found.metadata["origin_a"]) == ({"C": 2, "Z": 1, "T": 1}, [0, 0])

@@ -114,3 +114,22 @@ def test_masks_are_paired_with_the_images_of_their_shape(model):
     small, big = model.add_image(RNG.random((20, 20))), model.add_image(RNG.random(MASK.shape))
     first, second = model.add_labels(MASK.astype(np.uint8)), model.add_labels(np.zeros((20, 20), np.uint8))
     assert guess_sides(model) == [([big], [first]), ([small], [second])]
+
+
+def test_channel_layers_and_the_frame_reach_the_metadata(model):
+    for name in ("DAPI", "CD8"):
+        model.add_image(RNG.random((3, 5, 32, 48)), name=name, axis_labels=("t", "z", "y", "x"))
+    side = chosen(model, frame=2)
+    about = side.source().metadata("a", "pixel")
+    assert (about["channels_a"], about["stack_a"]) == (["DAPI", "CD8"], {"C": 2, "Z": 5, "T": 3})
+    assert (about["time_a"], about["plane_a"]) == (2, None)
+    side.axes[1].kind.value, side.axes[1].frame.value = "frame", 4
+    assert side.source().metadata("a", "pixel")["plane_a"] == 4
+
+
+def test_a_level_and_a_translation_reach_the_metadata(model):
+    model.add_labels([MASK, MASK[::2, ::2]], scale=(500, 500), translate=(1000, 0), units=("nm", "nm"))
+    side = chosen(model)
+    side.level.value = 1
+    about = side.source().metadata("b", "micrometer")
+    assert (about["shrink_b"], about["origin_b"]) == ([2, 2], pytest.approx([1.25, 0.25]))

@@ -12,11 +12,9 @@ from psygnal import Signal
 
 from .controls import Choice, button, row
 from .own_layers import OWN
-from .sources import CHANNELS, DEPTH, Role, Source, leading
+from .sources import AXIS_NAMES, CHANNELS, DEPTH, FRAME, Role, Source, leading
 
-_FRAME, _ASK = "frame", "ask"
-_NAMED = {"t": _FRAME, "time": _FRAME, "frame": _FRAME, "z": DEPTH, "depth": DEPTH}
-_NAMED |= {"c": CHANNELS, "ch": CHANNELS, "channel": CHANNELS, "channels": CHANNELS}
+_ASK = "ask"
 _COULD_BE_CHANNELS = 8
 _FIRST_LEVEL_PIXELS = 2**26
 
@@ -85,7 +83,7 @@ class AxisChoice(Container):
     """What one axis of a stack holds."""
 
     def __init__(self, name: str, size: int, role: str, frame: int) -> None:
-        roles = [("depth (3D)", DEPTH), ("channels", CHANNELS), ("frames; use", _FRAME)]
+        roles = [("depth (3D)", DEPTH), ("channels", CHANNELS), ("frames; use", FRAME)]
         self.kind = Choice(
             f"What this axis of {size} holds: planes of a volume, channels, or frames of which one is used.",
             choices=[("choose…", _ASK)] * (role == _ASK) + roles,
@@ -94,12 +92,12 @@ class AxisChoice(Container):
         self.frame = SpinBox(value=frame, max=size - 1, tooltip="The time point or plane, counted from 0.")
         super().__init__(widgets=[self.kind, self.frame], layout="horizontal", labels=False, label=name)
         self.margins = (0, 0, 0, 0)
-        self.frame.visible = role == _FRAME
-        self.kind.changed.connect(lambda kind: setattr(self.frame, "visible", kind == _FRAME))
+        self.frame.visible = role == FRAME
+        self.kind.changed.connect(lambda kind: setattr(self.frame, "visible", kind == FRAME))
 
     @property
     def role(self) -> Role:
-        return self.frame.value if self.kind.value == _FRAME else self.kind.value
+        return self.frame.value if self.kind.value == FRAME else self.kind.value
 
 
 class SideInput(Container):
@@ -159,7 +157,7 @@ class SideInput(Container):
         roles = _guess_roles(main, fewest, shared=frame is not None)
         for axis, (role, size) in enumerate(zip(roles, shapes[0].tolist())):
             index = on_show[axis]
-            if frame is not None and role == _FRAME and _FRAME not in roles[:axis]:
+            if frame is not None and role == FRAME and FRAME not in roles[:axis]:
                 index = frame
             label = main.axis_labels[axis]
             name = f"Axis {axis if label.lstrip('-').isdigit() else html.escape(label[:8])}"
@@ -203,15 +201,15 @@ def _guess_roles(layer: Layer, mask_ndim: int, *, shared: bool) -> list[str]:
     """By the axes' names. Of those without, the last is depth unless it could as well be something else."""
     sizes = layer.level_shapes[0][:-2]
     named = [
-        _FRAME if size == 1 else _NAMED.get(label.lower()) for label, size in zip(layer.axis_labels, sizes)
+        FRAME if size == 1 else AXIS_NAMES.get(label.lower()) for label, size in zip(layer.axis_labels, sizes)
     ]
-    roles = [role or _FRAME for role in named]
+    roles = [role or FRAME for role in named]
     unnamed = [axis for axis, role in enumerate(named) if role is None]
-    if shared and _FRAME not in [role for role, size in zip(named, sizes) if size > 1]:
+    if shared and FRAME not in [role for role, size in zip(named, sizes) if size > 1]:
         unnamed = unnamed[1:]
     if unnamed and DEPTH not in roles:
         short = sizes[unnamed[-1]] <= _COULD_BE_CHANNELS and not mask_ndim
         roles[unnamed.pop()] = _ASK if short or 0 < mask_ndim < layer.ndim == 3 else DEPTH
     for axis in unnamed:
-        roles[axis] = _ASK if mask_ndim < layer.ndim else _FRAME
+        roles[axis] = _ASK if mask_ndim < layer.ndim else FRAME
     return roles

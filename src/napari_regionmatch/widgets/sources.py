@@ -16,7 +16,9 @@ from ..progress import report
 from ..settings import Settings
 from ..tree.tree import Tree
 
-DEPTH, CHANNELS = "depth", "channels"
+DEPTH, CHANNELS, FRAME = "depth", "channels", "frame"
+AXIS_NAMES = {"t": FRAME, "time": FRAME, "frame": FRAME, "z": DEPTH, "depth": DEPTH}
+AXIS_NAMES |= {"c": CHANNELS, "ch": CHANNELS, "channel": CHANNELS, "channels": CHANNELS}
 CHANNEL_COLOURS = ("green", "magenta", "cyan", "yellow")
 
 Role = str | int
@@ -33,6 +35,7 @@ class Source:
     masks: list[Any]
     placement: Placement
     styles: list[dict[str, Any]]
+    about: dict[str, Any]  # as `io.sources.Source.about` gives for files
 
     @classmethod
     def of(
@@ -57,6 +60,11 @@ class Source:
             [part[..., 0] for part in parts[len(images) :]],
             _placement(main, roles, level),
             [style for layer, part in zip(images, channels) for style in _styles(layer, part.shape[-1])],
+            {
+                "channels": _channel_names(images, channels),
+                "shrink": main.downsample_factors[level][-2:].tolist(),
+                **_place_in_stack(main, roles, len(images)),
+            },
         )
 
     @property
@@ -67,12 +75,11 @@ class Source:
     def tree(self, settings: Settings, unit: str) -> Tree:
         """The tree, with its spacing in `unit` if ours converts to that."""
         report(f"Reading {self.name}")
-        ratios = [unit_ratio(own, unit) for own in self.placement.units or ()]
         return as_tree(
             self.image,
             settings,
             labels=self.masks or None,
-            spacing=tuple(self.placement.spacing * ratios),
+            spacing=tuple(self.placement.spacing * self._ratios(unit)),
             channel_axis=None if self.image is None else -1,
         )
 
@@ -85,6 +92,8 @@ class Source:
             "unit": symbol,
             "placement": self.placement.to_json(),
             "styles": self.styles,
+            "origin": (self.placement.translate * self._ratios(unit)).tolist(),
+            **self.about,
         }
         return {f"{key}_{side}": value for key, value in about.items()}
 
@@ -99,6 +108,9 @@ class Source:
         if not paths:
             raise ValueError(f"The region of interest '{shapes.name}' has no shapes: draw one.")
         return Shapes(paths, shape_type=shapes.shape_type, name=shapes.name)
+
+    def _ratios(self, unit: str) -> list[float]:
+        return [unit_ratio(own, unit) for own in self.placement.units or ()]
 
 
 def inside(shapes: Shapes, tree: Tree) -> np.ndarray:
@@ -156,6 +168,34 @@ def _pixels(layer: Layer, roles: Sequence[Role], shape: tuple[int, ...], main: L
         data = np.moveaxis(data, kept.index(CHANNELS), -2)
         data = data.reshape(*data.shape[:-2], -1)
     return data
+
+
+def _channel_names(images: Sequence[Layer], parts: list[Any]) -> list[str]:
+    """The names of layers that each hold one of several channels. A lone layer's name is the specimen's."""
+    if len(images) < 2:
+        return []
+    counts = [part.shape[-1] for part in parts]
+    return [layer.name if count == 1 else "" for layer, count in zip(images, counts) for _ in range(count)]
+
+
+def _place_in_stack(layer: Layer, roles: Sequence[Role], n_images: int) -> dict[str, Any]:
+    """The stack's sizes, and the chosen time point and plane.
+
+    Frames are planes if their axis is named so, or if another axis of frames comes before it.
+    """
+    stack: dict[str, int] = {"C": max(n_images, 1), "Z": 1, "T": 1}
+    chosen: dict[str, int] = {}
+    for role, label, size in zip(roles, layer.axis_labels, layer.level_shapes[0].tolist()):
+        if role == CHANNELS or AXIS_NAMES.get(label.lower()) == CHANNELS:
+            stack["C"] *= size
+        elif role == DEPTH:
+            stack["Z"] = size
+        elif size > 1:
+            named = AXIS_NAMES.get(label.lower())
+            axis = "Z" if named == DEPTH or (named is None and "T" in chosen) else "T"
+            if axis == "T" or DEPTH not in roles:
+                stack[axis], chosen[axis] = size, int(role)
+    return {"stack": stack, "time": chosen.get("T"), "plane": chosen.get("Z")}
 
 
 def _joined(channels: list[Any]) -> Any:

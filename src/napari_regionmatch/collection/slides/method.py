@@ -76,4 +76,6 @@ def match_slides(
     )
     # Tiles are cut from the side with masks, which must never be resampled.
     found = swapped(run((b, a))) if b.n_masks and not a.n_masks else run((a, b))
-    return replace(found, metadata={"unit_a": a.arrays.unit, "unit_b": b.arrays.unit})
+    sides = {"a": a.arrays.about, "b": b.arrays.about}
+    about = {f"{key}_{side}": value for side, own in sides.items() for key, value in own.items()}
+    return replace(found, metadata=about)

@@ -17,13 +17,20 @@ MAX_PIXELS = 2**38
 
 
 class Arrays(NamedTuple):
-    """Lazy arrays. `pyramid` is the image from its finest level on, and is empty for masks alone."""
+    """Lazy arrays. `pyramid` is the image from its finest level on, and is empty for masks alone.
+
+    `about` says where they come from, as `Source.about` does.
+    """
 
     pyramid: list[Any]
     masks: list[Any]
     channel_axis: int | None
     spacing: tuple[float, ...]
-    unit: str
+    about: dict[str, Any]
+
+    @property
+    def unit(self) -> str:
+        return self.about["unit"]
 
 
 class Slide:
@@ -142,7 +149,7 @@ def _of_arrays(pyramid: list[Any], masks: list[Any], spacing: Any, channel_axis:
     levels = [lazy_inputs(level, None, channel_axis, ndim)[0] for level in pyramid]
     if any(np.greater(level.shape, image.shape).any() for level in levels):
         raise ValueError("A pyramid must start with its finest level.")
-    return Arrays(levels, masks, channel_axis, checked_spacing(spacing, ndim), "")
+    return Arrays(levels, masks, channel_axis, checked_spacing(spacing, ndim), {"unit": ""})
 
 
 def _of_files(source: Source) -> Arrays:
@@ -152,4 +159,5 @@ def _of_files(source: Source) -> Arrays:
         file, part = open_image(source.image), source.part
         coarser = (replace(part, level=level) for level in range(part.level + 1, len(file.levels)))
         pyramid = [image.data, *(select(file, each, lazy=True).data for each in coarser)]
-    return Arrays(pyramid, [mask.data for mask in masks], first.channel_axis, first.spacing, first.unit)
+    about = source.about(first)
+    return Arrays(pyramid, [mask.data for mask in masks], first.channel_axis, first.spacing, about)
