@@ -38,7 +38,7 @@ contributions:
   writers:
     - command: napari-regionmatch.write
       display_name: Region Match result
-      layer_types: ["shapes*", "image*", "labels*", "vectors*", "points*", "tracks*", "surface*"]
+      layer_types: ["shapes+", "image*", "labels*", "vectors*", "points*", "tracks*", "surface*"]
       filename_extensions: [".regionmatch"]
   widgets:
     - command: napari-regionmatch.match

@@ -1,5 +1,7 @@
 """Writes that never leave half a file, and the archive that results and models are saved in."""
 
+import errno
+import hashlib
 import json
 import os
 import secrets
@@ -30,7 +32,7 @@ def atomic(path: FilePath) -> Iterator[Path]:
 
     The block may make a file or a folder there. Missing parent folders are made.
     """
-    path = Path(path).resolve()
+    typed, path = path, Path(path).resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch, old = (
         path.with_name(PARTIAL + secrets.token_hex(6) + "".join(path.suffixes[-2:])) for _ in range(2)
@@ -45,11 +47,37 @@ def atomic(path: FilePath) -> Iterator[Path]:
         elif scratch.is_dir() and path.is_dir():
             path.rename(old)
         scratch.replace(path)
+    except OSError as error:
+        if error.filename and scratch.name not in str(error.filename):
+            raise
+        raise write_error(error, typed) from error
     finally:
         if old.exists() and not path.exists():
             old.rename(path)
         remove(scratch)
         remove(old)
+
+
+def write_error(error: OSError, path: FilePath) -> OSError:
+    """A failed write to a scratch file, under the name that the user knows."""
+    cause = error.strerror or f"The disk may be full ({error})"  # NumPy only counts the bytes
+    return OSError(error.errno or errno.EIO, cause, os.fspath(path))
+
+
+def files_in(path: Path) -> list[Path]:
+    """The file itself, or all files of a store, without those that file browsers leave in folders."""
+    every = [path, *path.rglob("*")]
+    return sorted(file for file in every if file.is_file() and file.name not in (".DS_Store", "Thumbs.db"))
+
+
+def checksum(path: Path) -> str:
+    """Of the content of a file, or of a store's files and their names."""
+    total = hashlib.sha256()
+    for file in files_in(path):
+        total.update(os.fsencode(file.relative_to(path).as_posix()))
+        with file.open("rb") as stream:
+            total.update(hashlib.file_digest(stream, "sha256").digest())
+    return total.hexdigest()
 
 
 def remove(path: Path) -> None:
@@ -123,6 +151,17 @@ def read_archive(
         raise ValueError(f"{path} is damaged: it lacks {error}.") from error
     except _DAMAGE as error:
         raise ValueError(f"{path} is truncated or damaged: {error}") from error
+
+
+def with_extension(chosen: Path, extension: str) -> Path:
+    """The name from a dialog, with this extension if it has none. Only a full name replaces a file."""
+    own = chosen.suffix[1:].isalpha() and extension != ".regionmatch"  # napari opens results by extension
+    if own or chosen.suffix.lower() == extension:
+        return chosen
+    path = chosen.with_name(chosen.name + extension)
+    if path.exists():  # the dialog has not asked about this one
+        raise ValueError(f"{path} exists. To replace it, choose it by its full name.")
+    return path
 
 
 def existing(path: FilePath) -> Path:

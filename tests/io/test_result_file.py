@@ -70,6 +70,13 @@ def test_a_refusal_between_volumes_without_masks_round_trips(tmp_path):
     np.testing.assert_array_equal(loaded.tree_a.parents, tree.parents)
 
 
+@pytest.mark.parametrize("name", ["mycells", "day1.5"])
+def test_a_name_gets_the_extension(tmp_path, name):
+    worked.result().save(tmp_path / name)
+    assert [path.name for path in tmp_path.iterdir()] == [f"{name}.regionmatch"]
+    assert_same(rm.load(tmp_path / name), worked.result())
+
+
 @pytest.mark.parametrize("share", [0, 0.01, 0.5, 0.999])
 def test_truncated(saved, share):
     saved.write_bytes(saved.read_bytes()[: int(share * saved.stat().st_size)])

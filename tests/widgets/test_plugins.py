@@ -1,8 +1,11 @@
+import npe2
 import numpy as np
 import pytest
 from gui import click, current, key, links, selected, small_matching
 
 import napari_regionmatch as rm
+from napari_regionmatch.widgets import controls
+from napari_regionmatch.widgets.plugins import write_result
 from napari_regionmatch.widgets.showing import show
 
 
@@ -34,7 +37,29 @@ def test_a_truncated_file_is_refused_by_name(viewer, tmp_path):
 def test_other_layers_are_saved_as_before(viewer, tmp_path):
     viewer.add_image(np.eye(8))
     assert viewer.layers.save(str(tmp_path / "x")) == [str(tmp_path / "x.tif")]
-    with pytest.raises(TypeError, match="Select a layer"):
-        viewer.layers.save(str(tmp_path / "x.regionmatch"))
     viewer.add_labels(np.eye(8, dtype=int))
     assert not any(name.endswith(".regionmatch") for name in viewer.layers.save(str(tmp_path / "both")))
+    viewer.add_shapes(np.eye(3, 2), shape_type="polygon")
+    with pytest.raises(TypeError, match="Select a layer"):
+        viewer.layers.save(str(tmp_path / "x.regionmatch"))
+
+
+@pytest.mark.parametrize(
+    "kinds", ["image", "labels", "image labels points", "shapes", "image shapes vectors"]
+)
+def test_the_writer_is_offered_only_with_shapes(viewer, kinds):
+    writers = npe2.PluginManager.instance().iter_compatible_writers(kinds.split())
+    assert ("napari-regionmatch.write" in [writer.command for writer in writers]) == ("shapes" in kinds)
+
+
+def test_a_bare_name_gets_its_extension_and_replaces_nothing_unasked(viewer, tmp_path, monkeypatch):
+    show(small_matching(), viewer)
+    layers, bare = [viewer.layers["A regions"].as_layer_data_tuple()], str(tmp_path / "mycells")
+    assert write_result(bare, layers) == [f"{bare}.regionmatch"]
+    with pytest.raises(FileExistsError, match="full name"):
+        write_result(bare, layers)
+    monkeypatch.setattr(controls, "show_file_dialog", lambda *_: bare)
+    monkeypatch.setattr(controls, "update_save_history", lambda _: None)
+    assert controls.ask_for_file("Save", "matches.csv") == tmp_path / "mycells.csv"
+    with pytest.raises(ValueError, match="full name"):
+        controls.ask_for_file("Save", "result.regionmatch")

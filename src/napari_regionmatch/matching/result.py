@@ -106,7 +106,7 @@ class Matching:
         return self.mapping
 
     def save(self, path: FilePath) -> None:
-        """Write everything to one file, for `load` or napari. End its name with `.regionmatch`."""
+        """Write everything to one file, for `load` or napari. `.regionmatch` is added if it is missing."""
         from .storage import save
 
         save(self, path)

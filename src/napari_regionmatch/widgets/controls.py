@@ -11,6 +11,8 @@ from napari.utils.history import get_save_history, update_save_history
 from qtpy.QtWidgets import QComboBox, QSizePolicy
 from superqt import QCollapsible
 
+from .._files import with_extension
+
 
 def follow(signal: Any, method: Callable[..., object]) -> None:
     """Connect a widget's method to a signal that outlives it, until Qt deletes the widget."""
@@ -95,6 +97,7 @@ def ask_for_file(title: str, suggestion: str = "") -> Path | None:
     """A file to save under a suggested name, or without one, a file to open. None if the user cancels."""
     mode = FileDialogMode.OPTIONAL_FILE if suggestion else FileDialogMode.EXISTING_FILE
     chosen = show_file_dialog(mode, title, str(Path(get_save_history()[0], suggestion)))
-    if chosen:
-        update_save_history(chosen)
-    return Path(chosen) if chosen else None
+    if not chosen:
+        return None
+    update_save_history(chosen)
+    return with_extension(Path(chosen), Path(suggestion).suffix) if suggestion else Path(chosen)

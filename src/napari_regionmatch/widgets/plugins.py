@@ -1,6 +1,7 @@
 """napari's File > Open and File > Save for result files. napari asks about every file, so imports wait."""
 
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 LayerData = tuple[Any, ...]
@@ -19,10 +20,15 @@ def _read(path: str) -> list[LayerData]:
 
 def write_result(path: str, layers: Sequence[LayerData]) -> list[str]:
     """Save the result that these layers show, with its links and corrections."""
+    from .._files import with_extension
     from .view import METADATA
 
     results = {about.get("metadata", {}).get(METADATA) for _, about, _ in layers} - {None}
     if len(results) != 1:  # napari would hide a ValueError's text
         raise TypeError("A .regionmatch file holds one result. Select a layer that Match regions made.")
-    results.pop().save(path)
-    return [path]
+    try:
+        target = with_extension(Path(path), ".regionmatch")
+    except ValueError as error:
+        raise FileExistsError(*error.args) from None
+    results.pop().save(target)
+    return [str(target)]

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from magicgui.widgets import Container, Label
 
+from .._files import with_extension
 from ..io.exports import EXPORTS
 from ..io.measurements import measured_table
 from ..io.tables import write_table
@@ -69,8 +70,13 @@ class SavePanel(Container):
         self._save(path, export.file, lambda to: export.write(matching, to))
 
     def _save(self, path: Path | None, suggestion: str, write: Callable[[Path], None]) -> None:
-        if target := path or ask_for_file("Save", suggestion):
-            self.job.start(lambda: write(target), lambda _: self.job.say(f"Saved {target}."), "Saving")
+        with self.job.guard():
+            if chosen := path or ask_for_file("Save", suggestion):
+                target = with_extension(Path(chosen), Path(suggestion).suffix)
+                own = [table.path for table in self.tables if table.path and table.path.exists()]
+                if target.exists() and any(map(target.samefile, own)):
+                    raise ValueError(f"{target} is your own table, which would be lost. Choose another name.")
+                self.job.start(lambda: write(target), lambda _: self.job.say(f"Saved {target}."), "Saving")
 
     def _offer_weights(self) -> None:
         self.weights_button.visible = self.session.learned is not None
