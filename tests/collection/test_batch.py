@@ -1,3 +1,5 @@
+import os
+import shutil
 import subprocess
 import sys
 import time
@@ -10,6 +12,7 @@ import tifffile
 from worked import link_f1, regionmatch, sample, write_sample
 
 import napari_regionmatch as rm
+from napari_regionmatch.collection import batch
 from napari_regionmatch.collection.listing import Folders, pairs_in_folders, pairs_in_table
 from napari_regionmatch.matching import edits
 
@@ -91,6 +94,50 @@ def test_corrections_reach_the_tables_and_are_not_lost():
         corrected.links
     )
     assert Path(path).with_name("affine.json").exists()
+
+
+def test_another_plate_with_the_same_names_sizes_and_times_is_matched_anew():
+    for plate, mask in (("one", sample().labels_a), ("two", sample(1).labels_a)):
+        Path(plate).mkdir()
+        tifffile.imwrite(f"{plate}/w1.tif", mask)
+        os.utime(f"{plate}/w1.tif", (1e9, 1e9))
+        assert regionmatch(f"batch --labels-a {plate} --labels-b {plate} --out out") == 0
+        assert pd.read_csv("out/matches.csv")["area_a"].sum() == np.count_nonzero(mask)
+
+
+def test_moved_files_are_read_once_and_not_matched_again(monkeypatch):
+    regionmatch("batch mon fri --out first")
+    shutil.copytree("mon", "copy")
+    shutil.move("first", "out")
+    assert regionmatch("batch copy fri --out out") == 0 and summary()["resumed"].all()
+    monkeypatch.setattr(batch, "checksum", None)
+    assert regionmatch("batch copy fri --out out") == 0 and summary()["resumed"].all()
+
+
+@pytest.mark.parametrize("text", ["", "[]", '{"inputs": "0", "outputs": "0", "result": "0", "row": {}}'])
+def test_a_useless_record_costs_no_corrections(text):
+    regionmatch("batch mon fri --out out")
+    edits.reject(rm.load(path := "out/pairs/day1_w2/result.regionmatch"), 1).save(path)
+    for record in Path("out").glob("pairs/*/done.json"):
+        record.write_text(text)
+    assert regionmatch("batch mon fri --out out") == 0
+    links = pd.read_csv("out/matches.csv").query("pair == 'day1_w2'")["confidence"].count()
+    assert len(rm.load(path).rejected) and links == len(rm.load(path).links)
+
+
+def test_another_pairs_result_is_not_taken_for_a_correction():
+    regionmatch("batch mon fri --out out")
+    before = Path("out/matches.csv").read_bytes()
+    shutil.copy("out/pairs/day1_w10/result.regionmatch", "out/pairs/day1_w2")
+    assert regionmatch("batch mon fri --out out") == 0
+    assert Path("out/matches.csv").read_bytes() == before
+
+
+def test_names_of_devices_are_not_folders():
+    files = "mon/day1_w2_masks.tif,fri/day5_w2_masks.tif"
+    Path("pairs.csv").write_text(f"name,labels_a,labels_b\nCon,{files}\nnul.1,{files}\nControl,{files}")
+    assert regionmatch("batch pairs.csv --out out") == 0
+    assert {path.name for path in Path("out/pairs").iterdir()} == {"Con_", "nul_.1", "Control"}
 
 
 def test_it_resumes_after_being_killed():

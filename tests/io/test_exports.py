@@ -27,7 +27,7 @@ A, B = worked.masks()
 def out(tmp_path_factory):
     folder = tmp_path_factory.mktemp("exports")
     assert rm.export(worked.result(), folder, "all") == {}
-    assert {path.name for path in folder.iterdir()} == {export.file for export in EXPORTS.values()}
+    assert {path.name for path in folder.glob("[!.]*")} == {export.file for export in EXPORTS.values()}
     return folder
 
 
@@ -82,6 +82,17 @@ def test_bigwarp_landmarks_are_moving_then_target_in_physical_x_y(out):
     rows = list(csv.reader((out / "landmarks.csv").read_text().splitlines()))
     assert [row[:2] for row in rows] == [[f"Pt-{k}", "true"] for k in range(4)]
     assert [2.5, 1.5, 2, 1.5] in [list(map(float, row[2:])) for row in rows]
+
+
+def test_physical_coordinates_count_from_each_sides_origin(tmp_path):
+    found = worked.result()
+    placed = replace(found, metadata=found.metadata | {"origin_a": [100, 200], "origin_b": [10, 20]})
+    rm.export(placed, tmp_path, "affine", "landmarks")
+    affine = json.loads((tmp_path / "affine.json").read_text())
+    assert (affine["physical_a_to_b"] @ np.array([101, 201, 1])).tolist() == [11, 21.5, 1]
+    assert (affine["pixels_a_to_b"] @ np.array([3, 3, 1])).tolist() == [3, 5, 1]
+    rows = pd.read_csv(tmp_path / "landmarks.csv", header=None).iloc[:, 2:]
+    assert [22.5, 11.5, 202, 101.5] in rows.to_numpy().tolist()
 
 
 def test_touching_squares_come_back_as_rois_of_25_pixels(out):

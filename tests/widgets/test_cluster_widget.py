@@ -27,7 +27,7 @@ def test_layers_are_clustered_recut_and_saved(viewer, qtbot, tmp_path):
     widget.clusters.value = 1
     assert widget.summary.value == "6 images in 1 cluster of 6."
     widget.save(tmp_path)
-    assert {path.name for path in tmp_path.iterdir()} == {"clusters.csv", "distances.csv", "clusters.png"}
+    assert {path.name for path in tmp_path.glob("[!.]*")} == {"clusters.csv", "distances.csv", "clusters.png"}
     viewer.layers[0].data = IMAGES[1]
     assert "has changed" in widget.summary.value
 

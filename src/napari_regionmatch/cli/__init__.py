@@ -7,6 +7,7 @@ return an exit status. A module imports numpy and the rest inside `run`, so that
 import argparse
 import atexit
 import gc
+import io
 import sys
 import warnings
 from collections.abc import Sequence
@@ -14,6 +15,7 @@ from importlib import import_module
 
 from ..progress import watch
 from .status import StatusLine, say
+from .wildcards import expanded
 
 COMMANDS = [
     "match",
@@ -60,7 +62,9 @@ def make_parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command. The exit status is 0 when it did its work, 1 on a failure, and 2 on wrong usage."""
-    args = make_parser().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # whose encoding may lack the letters of a file's name
+        sys.stdout.reconfigure(errors="backslashreplace")
+    args = make_parser().parse_args(expanded(sys.argv[1:] if argv is None else argv))
     if argv is None:  # in a process of our own, where collecting garbage while importing and exiting is slow
         gc.set_threshold(20_000)
         atexit.register(gc.freeze)

@@ -13,7 +13,7 @@ import argparse
 from pathlib import Path
 
 from . import options
-from .results import add_results, recipe_from
+from .results import add_results, announce_earlier, folder_from, recipe_from
 from .status import say
 
 _LISTED = 20
@@ -48,7 +48,8 @@ def run(args: argparse.Namespace) -> int:
         )
     else:
         raise ValueError("Give a table of pairs, or a folder for each of A and B.")
-    summary = run_batch(entries, args.out, recipe_from(args), scheduler=args.scheduler, workers=args.workers)
+    out = folder_from(args, [path for entry in entries if entry.pair for path in entry.pair.paths])
+    summary = run_batch(entries, out, recipe_from(args), scheduler=args.scheduler, workers=args.workers)
 
     counts = summary["status"].value_counts()
     for status in ("unreliable", "failed"):
@@ -61,4 +62,5 @@ def run(args: argparse.Namespace) -> int:
         + (f" ({resumed} kept from an earlier run)" if resumed else "")
         + f". See {args.out / 'summary.csv'}"
     )
+    announce_earlier(out)
     return int("failed" in counts)

@@ -39,15 +39,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from ..collection.clustering import cluster_images, sources_in
+    from ..collection.clustering import FILES, cluster_images, sources_in
     from ..io.images import Part
+    from ..io.outputs import ResultFolder
 
     sources = sources_in(args.images, Part.parse(**options.axes_from(args)))
     settings = options.settings_from(args)
-    args.out.mkdir(parents=True, exist_ok=True)  # so that a bad folder fails before the work
+    read = [args.settings, *(path for source in sources for path in source.paths)]
+    out = ResultFolder(args.out, filter(None, read))
+    out.check(FILES)
     clustering = cluster_images(
         sources, args.clusters, settings=settings, scheduler=args.scheduler, workers=args.workers
     )
-    clustering.save(args.out)
+    clustering.save(out)
     say(f"{clustering.summary()}. See {args.out / 'clusters.csv'}")
     return 0

@@ -29,19 +29,19 @@ def run(args: argparse.Namespace) -> int:
         args.out = Path("regionmatch-demo")
 
     from ..collection.pairs import Pair, Recipe, match_pair, write_results
+    from ..io.outputs import ResultFolder
     from ..io.sources import Source
     from ..io.tiffs import write_labels, write_tiff
     from ..samples import cell_pair
 
-    sample, sources = cell_pair(), []
-    for side, image, labels in (
-        ("a", sample.image_a, sample.labels_a),
-        ("b", sample.image_b, sample.labels_b),
-    ):
-        source = Source(args.out / f"sample_{side}.tif", (args.out / f"sample_{side}_masks.tif",))
-        write_tiff(source.paths[0], image, (1, 1))
-        write_labels(source.paths[1], labels, (1, 1))
-        sources.append(source)
-    matching = match_pair(Pair(sources[0], sources[1]), Recipe())
-    announce(matching, args, write_results(matching, args.out, Recipe()))
+    sample, out = cell_pair(), ResultFolder(args.out)
+    a, b = (Source(args.out / f"sample_{s}.tif", (args.out / f"sample_{s}_masks.tif",)) for s in "ab")
+    out.check(Recipe().files)
+    with out.writing() as scratch:
+        for side, source in zip("ab", (a, b)):
+            image, mask = (scratch / path.name for path in source.paths)
+            write_tiff(image, getattr(sample, f"image_{side}"), (1, 1))
+            write_labels(mask, getattr(sample, f"labels_{side}"), (1, 1))
+    matching = match_pair(Pair(a, b), Recipe())
+    announce(matching, out, write_results(matching, out, Recipe()))
     return 0

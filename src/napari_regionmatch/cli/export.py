@@ -5,13 +5,14 @@ example:
 """
 
 import argparse
+from pathlib import Path
 
 from .options import add_out
-from .results import add_results, announce, export_words
+from .results import add_results, announce, export_words, folder_from
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("result", metavar="RESULT", help="a .regionmatch file")
+    parser.add_argument("result", type=Path, metavar="RESULT", help="a .regionmatch file")
     add_out(parser)
     add_results(parser, matches=False)
 
@@ -21,7 +22,5 @@ def run(args: argparse.Namespace) -> None:
     from ..matching.storage import load
 
     recipe = Recipe(exports=export_words(args), id_column=args.id_column)
-    matching = load(args.result)
-    announce(
-        matching, args, write_results(matching, args.out, recipe, args.table_a, args.table_b, save=False)
-    )
+    matching, out = load(args.result), folder_from(args)
+    announce(matching, out, write_results(matching, out, recipe, args.table_a, args.table_b, saved=True))

@@ -9,11 +9,13 @@ examples:
 """
 
 import argparse
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from . import options
+from .results import announce_earlier, folder_from
 from .status import say
 
 if TYPE_CHECKING:
@@ -33,6 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="masks whose objects are to be named; any images go with them, in the same order",
     )
     parser.add_argument("--points", type=Path, metavar="TABLE", help="points to name: specimen, row, column")
+    options.add_as_typed(parser)
     options.add_out(parser)
     options.add_axes(parser)
 
@@ -46,33 +49,57 @@ def run(args: argparse.Namespace) -> int:
     from ..io.tiffs import write_labels
     from ..learning.storage import load_graph_model
 
-    model, tables, failures, stems = load_graph_model(args.model), [], 0, []
-    args.out.mkdir(parents=True, exist_ok=True)
-    for name, inputs in _specimens(args):
-        try:
-            parts, unit = _find(model, inputs)
-        except (ValueError, TypeError, OSError) as error:
-            say(f"regionmatch: error: {name}: {error}", sys.stderr)
-            failures += 1
-            continue
-        table = parts.table()
-        table.insert(0, "specimen" if args.points or args.labels else "image", name)
-        tables.append(table)
-        if parts.tree is not None:
-            stems.append(stem := Path(name).stem)
-            again = f"_{stems.count(stem)}" * (stems.count(stem) > 1)
-            write_labels(args.out / f"{stem}_parts{again}.tif", parts.labels(), parts.tree.spacing, unit)
-    if tables:
-        write_table(args.out / "parts.csv", table := pd.concat(tables))
-        found = table["row"].notna().sum()
-        say(f"Found {found} of {len(table)} parts in {len(tables)} specimens. See {args.out / 'parts.csv'}")
-    return int(failures > 0)
+    args.images, args.labels = (_without_own_results(paths, args.out) for paths in (args.images, args.labels))
+    model, specimens, out = load_graph_model(args.model), list(_specimens(args)), folder_from(args)
+    files, tables = _file_names([name for name, _ in specimens]), []
+    out.check(["parts.csv"])
+    with out.writing(["*_parts.tif", "*_parts_*.tif"]) as scratch:
+        for (name, inputs), file in zip(specimens, files):
+            try:
+                parts, unit = _find(model, inputs)
+            except (ValueError, TypeError, OSError) as error:
+                say(f"regionmatch: error: {name}: {error}", sys.stderr)
+                continue
+            table = parts.table()
+            table.insert(0, "specimen" if args.points or args.labels else "image", name)
+            tables.append(table)
+            if parts.tree is not None:
+                if len(tables) == 1:  # only now is it known that the parts are regions
+                    out.check(files)
+                write_labels(scratch / file, parts.labels(), parts.tree.spacing, unit)
+        if not tables:
+            raise ValueError("No specimen could be searched, so nothing was written.")
+        write_table(scratch / "parts.csv", table := pd.concat(tables))
+    found = table["row"].notna().sum()
+    say(f"Found {found} of {len(table)} parts in {len(tables)} specimens. See {args.out / 'parts.csv'}")
+    announce_earlier(out)
+    return int(len(tables) < len(specimens))
+
+
+def _file_names(specimens: list[str]) -> list[str]:
+    """NAME_parts.tif, with a number for a name that came before, in any letter case."""
+    seen, files = Counter[str](), []
+    for stem in (Path(name).stem for name in specimens):
+        seen[stem.casefold()] += 1
+        count = seen[stem.casefold()]
+        files.append(f"{stem}_parts{f'_{count}' * (count > 1)}.tif")
+    return files
+
+
+def _without_own_results(paths: list[Path], out: Path) -> list[Path]:
+    """On a second run, a wildcard also takes in what the first wrote for the other files."""
+    from ..io.outputs import ResultFolder
+
+    files = ResultFolder(out).record().keys() & _file_names(list(map(str, paths))) if out.is_dir() else ()
+    results = {(out / file).resolve() for file in files}
+    return [path for path in paths if path.resolve() not in results]
 
 
 def _specimens(args: argparse.Namespace) -> Iterator[tuple[str, Any]]:
     """Each specimen's name, and its points or its files."""
     from itertools import zip_longest
 
+    from ..collection.ordering import partners
     from ..io.images import Part
     from ..io.marks import read_marks
     from ..io.sources import Source
@@ -85,7 +112,8 @@ def _specimens(args: argparse.Namespace) -> Iterator[tuple[str, Any]]:
         for name, rows in read_marks(args.points).groupby("specimen", sort=False):
             yield str(name), rows.iloc[:, 2:].dropna().to_numpy()
     part = Part.parse(**options.axes_from(args))
-    for image, mask in zip_longest(args.images, args.labels):
+    images = args.images if args.as_typed or not args.labels else partners(args.labels, args.images)
+    for image, mask in zip_longest(images, args.labels):
         yield str(mask or image), Source(image, (mask,) if mask else (), part)
 
 

@@ -10,6 +10,7 @@ examples:
 """
 
 import argparse
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -30,20 +31,30 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="specimens lie any way up; default: read from the examples",
     )
     parser.add_argument("--mirror", action="store_true", help="specimens may be mirrored")
+    options.add_as_typed(parser)
     options.add_axes(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     import numpy as np
 
+    from ..collection.ordering import partners
     from ..io.images import read_image
     from ..io.marks import aligned_marks, graph_picture, read_marks
+    from ..io.outputs import check_file, writing_file
     from ..io.pictures import write_picture
     from ..learning.training import learn_graph, learn_regions
 
     if bool(args.marks) == bool(args.labels) or (args.marks and args.images):
         raise ValueError("Give either a table of marks, or --labels with or without --images.")
+    if args.picture and args.picture.resolve() == args.out.resolve():
+        raise ValueError("--out and --picture name the same file.")
+    inputs = options.inputs_from(args)
     axes: dict[str, Any] = options.axes_from(args)
+
+    def check_outputs() -> None:
+        for path in filter(None, [args.out, args.picture]):
+            check_file(path, inputs)
 
     def pictures(paths: list[Path]) -> list[np.ndarray] | None:
         read = [read_image(path, **axes) for path in paths]
@@ -58,13 +69,18 @@ def run(args: argparse.Namespace) -> None:
         }
         points, names = aligned_marks(examples)
         paths = [args.marks.parent / name.replace("\\", "/") for name in examples if marks.attrs["images"]]
+        inputs += paths
+        check_outputs()
         model = learn_graph(points, pictures(paths), names=names, **shared)
     else:
+        check_outputs()
         own_axes = {name: value for name, value in axes.items() if name != "channel"}
         masks = [read_image(path, labels=True, **own_axes) for path in args.labels]
         labels = [mask.data for mask in masks]
-        model = learn_regions(labels, pictures(args.images), spacing=masks[0].spacing, **shared)
-    model.save(args.out)
-    if args.picture:
-        write_picture(args.picture, graph_picture(model))
+        images = args.images if args.as_typed else partners(args.labels, args.images)
+        model = learn_regions(labels, pictures(images), spacing=masks[0].spacing, **shared)
+    with ExitStack() as together:
+        model.save(together.enter_context(writing_file(args.out, inputs)))
+        if args.picture:
+            write_picture(together.enter_context(writing_file(args.picture, inputs)), graph_picture(model))
     say(f"{model.summary()} The model is in {args.out}")

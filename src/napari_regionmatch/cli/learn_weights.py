@@ -8,6 +8,7 @@ example:
 import argparse
 from pathlib import Path
 
+from .options import inputs_from
 from .status import say
 
 
@@ -17,9 +18,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from ..io.outputs import check_file, writing_file
     from ..learning.weights import learn_weights
     from ..matching.storage import load
 
+    check_file(args.out, inputs := inputs_from(args))
     model = learn_weights(map(load, args.results))
-    model.save(args.out)
+    with writing_file(args.out, inputs) as scratch:
+        model.save(scratch)
     say(f"{model.summary()} The weights are in {args.out}")

@@ -11,7 +11,7 @@ import re
 from pathlib import Path
 
 from . import options, slide
-from .results import add_results, announce, recipe_from
+from .results import add_results, announce, folder_from, recipe_from
 from .status import say
 
 SLIDE_PIXELS = 2**28
@@ -44,9 +44,11 @@ def run(args: argparse.Namespace) -> None:
         say("These are whole slides: matching tile by tile.")
         slide.run(args)
         return
-    recipe = recipe_from(args)
-    matching = match_pair(Pair(a, b, pinned=_pairs(args.pin), rejected=_pairs(args.reject)), recipe)
-    announce(matching, args, write_results(matching, args.out, recipe, args.table_a, args.table_b))
+    recipe, out = recipe_from(args), folder_from(args)
+    pair = Pair(a, b, pinned=_pairs(args.pin), rejected=_pairs(args.reject))
+    out.check(recipe.files, pair.corrections)
+    matching = match_pair(pair, recipe)
+    announce(matching, out, write_results(matching, out, recipe, args.table_a, args.table_b))
 
 
 def _pairs(words: list[str]) -> tuple[tuple[int, ...], ...]:

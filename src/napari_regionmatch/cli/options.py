@@ -13,6 +13,19 @@ def add_out(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", required=True, type=Path, metavar="DIR", help="the folder for the results")
 
 
+def inputs_from(args: argparse.Namespace) -> list[Path]:
+    """Every file and folder that the command line names for reading."""
+    given = [value for name, value in vars(args).items() if name not in ("out", "picture")]
+    words = [word for value in given for word in (value if isinstance(value, list) else [value])]
+    pins = getattr(args, "pin", []) + getattr(args, "reject", [])
+    return [word for word in words if isinstance(word, Path)] + list(map(Path, pins))
+
+
+def add_as_typed(parser: argparse.ArgumentParser) -> None:
+    text = "take the files in the order given, and pair lists by position, whatever their names"
+    parser.add_argument("--as-typed", action="store_true", help=text)
+
+
 def add_labels(parser: argparse.ArgumentParser, option: str, what: str, metavar: str = "FILE") -> None:
     text = f"{what}; or several, from the coarsest to the finest"
     parser.add_argument(option, nargs="+", action="extend", default=[], type=Path, metavar=metavar, help=text)
@@ -39,7 +52,9 @@ def sides_from(args: argparse.Namespace) -> list[tuple[Path | None, tuple[Path, 
 def add_settings(parser: argparse.ArgumentParser, only: Collection[str] | None = None) -> None:
     """Add `--settings FILE` and an option for each field of `Settings`, or for `only` those."""
     group = parser.add_argument_group("settings")
-    group.add_argument("--settings", metavar="FILE", help="a settings file; the options below override it")
+    group.add_argument(
+        "--settings", type=Path, metavar="FILE", help="a settings file; the options below override it"
+    )
     about = Settings.descriptions()
     for field in fields(Settings):
         if only is not None and field.name not in only:

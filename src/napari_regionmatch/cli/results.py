@@ -1,15 +1,19 @@
 """What the commands that write a match's results share."""
 
 import argparse
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from .options import settings_from
+from .options import inputs_from, settings_from
 from .status import say
 
 if TYPE_CHECKING:
     from ..collection.pairs import Recipe
+    from ..io.outputs import ResultFolder
     from ..matching.result import Matching
+
+_NAMED = 5  # files in one message
 
 
 def add_results(parser: argparse.ArgumentParser, *, matches: bool = True, table: str = "FILE") -> None:
@@ -27,8 +31,8 @@ def add_results(parser: argparse.ArgumentParser, *, matches: bool = True, table:
         text = f"your own measurements of {side.upper()}'s objects, to join on by id"
         group.add_argument(f"--table-{side}", type=Path, metavar=table, help=text)
     add_id_column(group)
+    group.add_argument("--overwrite", action="store_true", help="replace a result that has corrections")
     if matches:
-        group.add_argument("--overwrite", action="store_true", help="replace a result that has corrections")
         add_model(parser)
 
 
@@ -39,7 +43,9 @@ def add_id_column(parser: argparse._ActionsContainer) -> None:
 
 
 def add_model(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--model", metavar="FILE", help="weights that were learned from corrections")
+    parser.add_argument(
+        "--model", type=Path, metavar="FILE", help="weights that were learned from corrections"
+    )
 
 
 def recipe_from(args: argparse.Namespace) -> "Recipe":
@@ -63,19 +69,27 @@ def export_words(args: argparse.Namespace) -> tuple[str, ...]:
     return tuple(word for typed in getattr(args, "export", []) for word in typed.split(",") if word)
 
 
-def announce(matching: "Matching", args: argparse.Namespace, skipped: dict[str, str]) -> None:
+def folder_from(args: argparse.Namespace, more_inputs: Iterable[Path] = ()) -> "ResultFolder":
+    from ..io.outputs import ResultFolder
+
+    inputs = [*inputs_from(args), *more_inputs]
+    return ResultFolder(args.out, inputs, overwrite=getattr(args, "overwrite", False))
+
+
+def announce(matching: "Matching", out: "ResultFolder", skipped: dict[str, str]) -> None:
     """Print the summary line, and what in the folder is not as the user may expect."""
-    from ..io.exports import EXPORTS, export_names
+    from ..io.exports import EXPORTS
     from ..io.report import pose
 
-    say(
-        ". ".join(
-            filter(None, [matching.summary().rstrip("."), pose(matching), f"Results are in {args.out}"])
-        )
-    )
-    asked = export_names(["result", "table", "overview", *export_words(args)])
-    for name, (file, *_) in EXPORTS.items():
-        if name in skipped:
-            say(f"No {file}. {skipped[name]}")
-        if (name in skipped or name not in asked) and (args.out / file).exists():
-            say(f"The {file} in that folder is from an earlier run.")
+    parts = [matching.summary().rstrip("."), pose(matching), f"Results are in {out.path}"]
+    say(". ".join(filter(None, parts)))
+    for name, why in skipped.items():
+        say(f"No {EXPORTS[name].file}. {why}")
+    announce_earlier(out)
+
+
+def announce_earlier(out: "ResultFolder") -> None:
+    for what, names in (("Removed, as outdated", out.removed), ("Left from an earlier run", out.left)):
+        more = f" and {len(names) - _NAMED} more" if len(names) > _NAMED else ""
+        if names:
+            say(f"{what}: {', '.join(names[:_NAMED])}{more}")

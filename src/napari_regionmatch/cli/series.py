@@ -12,7 +12,7 @@ import argparse
 from pathlib import Path
 
 from . import options
-from .results import add_id_column, add_model, recipe_from
+from .results import add_id_column, add_model, announce_earlier, recipe_from
 from .status import say
 
 
@@ -31,6 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="your own measurements of each image",
     )
     add_id_column(parser)
+    options.add_as_typed(parser)
     parser.add_argument(
         "--gap",
         type=int,
@@ -54,12 +55,19 @@ def run(args: argparse.Namespace) -> None:
     from dataclasses import replace
 
     from ..collection.series import match_series
-    from ..collection.series_files import series_inputs, write_series
+    from ..collection.series_files import series_files, series_inputs, write_series
     from ..collection.workers import spread
     from ..io.images import Part
+    from ..io.outputs import ResultFolder
 
     part, recipe = Part.parse(**options.axes_from(args)), recipe_from(args)
-    sources, tables = series_inputs(args.labels, args.images, args.tables, part)
+    sources, tables = series_inputs(args.labels, args.images, args.tables, part, as_typed=args.as_typed)
+    masks = [source.labels[0] for source in sources]
+    if set(masks) == set(args.labels) and len(args.labels) > 1 and masks != args.labels:
+        say(f"In the order of their names: {', '.join(map(str, masks))}. To keep yours, add --as-typed.")
+    read = [*(path for source in sources for path in source.paths), *tables, args.model, args.settings]
+    out = ResultFolder(args.out, filter(None, read))
+    out.check(series_files(len(sources), bool(args.extra)))
     loaded = spread(
         lambda source: source.load(recipe.settings), sources, stage="Reading", workers=args.workers
     )
@@ -75,8 +83,8 @@ def run(args: argparse.Namespace) -> None:
     units = {about["unit"] for _, about in loaded}
     if len(units) > 1:
         say("Only some files state their pixel size, so measurements mix pixels and micrometres.")
-    series = replace(series, unit=units.pop() if len(units) == 1 else "")
-    problems = write_series(
-        series, args.out, tables=tables, id_column=args.id_column, aligned=bool(args.extra)
-    )
+    channels = [about.get("channels", ()) for _, about in loaded]
+    series = replace(series, unit=units.pop() if len(units) == 1 else "", channels=channels)
+    problems = write_series(series, out, tables=tables, id_column=args.id_column, aligned=bool(args.extra))
     say("\n".join([f"{series.summary()}. Results are in {args.out}", *problems]))
+    announce_earlier(out)

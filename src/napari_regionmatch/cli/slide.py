@@ -10,7 +10,7 @@ examples:
 import argparse
 
 from . import options
-from .results import add_results, announce, export_words, recipe_from
+from .results import add_results, announce, export_words, folder_from, recipe_from
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,14 +29,13 @@ def run(args: argparse.Namespace) -> None:
 
     from ..collection.pairs import write_results
 
+    args.export = [*export_words(args), "affine", "landmarks"]
+    recipe, out = recipe_from(args), folder_from(args)
+    out.check(file for file in recipe.files if file != "overview.png")
     slides = [
         rm.Slide(image, labels=masks, channel_axis=None, **part)
         for image, masks, part in options.sides_from(args)
     ]
-    args.export = [*export_words(args), "affine", "landmarks"]
-    recipe = recipe_from(args)
-    args.out.mkdir(parents=True, exist_ok=True)  # fail before the long work
     where = {name: getattr(args, name, None) for name in ("tile", "scheduler", "workers")}
     found = rm.match_slides(*slides, model=recipe.model, settings=recipe.settings, **where)
-    skipped = write_results(found, args.out, recipe, args.table_a, args.table_b, save=False)
-    announce(found, args, {"result": skipped["overview"]} | skipped)
+    announce(found, out, write_results(found, out, recipe, args.table_a, args.table_b))

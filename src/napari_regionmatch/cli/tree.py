@@ -8,6 +8,7 @@ import argparse
 from pathlib import Path
 
 from . import options
+from .results import announce_earlier, folder_from
 from .status import say
 
 
@@ -21,15 +22,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from ..io.images import Part
-    from ..io.levels import write_levels
+    from ..io.levels import FILES, write_levels
     from ..io.sources import Source
 
     source = Source(args.image, tuple(args.labels), Part.parse(**options.axes_from(args)))
+    out = folder_from(args)
+    out.check(FILES)
     tree, about = source.load(options.settings_from(args))
-    counts = write_levels(tree, args.out, about["name"], about["unit"])
+    counts = write_levels(tree, out, about["name"], about["unit"], about.get("channels", ()))
     say(
         f"{len(tree):,} nodes on {' x '.join(map(str, tree.shape))} pixels; regions at each level: "
         f"{', '.join(map(str, counts))}. Results are in {args.out}"
     )
-    for old in sorted(args.out.glob("level_??.tif"))[len(counts) :]:
-        say(f"The {old.name} in that folder is from an earlier run.")
+    announce_earlier(out)

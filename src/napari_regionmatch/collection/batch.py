@@ -6,6 +6,7 @@ import re
 import time
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -13,17 +14,21 @@ from typing import Any
 
 import pandas as pd
 
-from .._files import PARTIAL, FilePath, atomic, remove, write_text
-from ..io.exports import EXPORTS, export_names
+from .._files import PARTIAL, FilePath, atomic, checksum, files_in, remove, write_text
+from ..io.exports import EXPORTS
+from ..io.outputs import ResultFolder
 from ..io.tables import inert, write_table
 from ..matching.result import KINDS, Matching
-from ..matching.storage import load
+from ..matching.storage import RESULT, corrections, fingerprints, load
 from ..progress import report
 from .listing import Entry
-from .pairs import Pair, Recipe, match_pair, refuse_to_lose_corrections, write_results
+from .pairs import Pair, Recipe, match_pair, write_results
 from .workers import spread
 
 RECORD = "done.json"  # written last, so a folder that has it is complete
+SUMMARY, LINKS = "summary.csv", EXPORTS["table"].file
+_DEVICE = re.compile(r"^(con|prn|aux|nul|com[\d¹²³]|lpt[\d¹²³])(?= *(\.|$))", re.IGNORECASE)  # on Windows
+_SAMPLE = 2**16  # bytes that are read of each input, even if it seems unchanged
 
 Task = tuple[Entry, Path]
 Row = dict[str, Any]
@@ -48,8 +53,11 @@ def run_batch(
     """
     if not entries:
         raise ValueError("There are no pairs to match.")
-    out = Path(out).absolute()
-    tasks = [(entry, out / "pairs" / name) for entry, name in zip(entries, _folder_names(entries))]
+    out = ResultFolder.of(out, [path for entry in entries if entry.pair for path in entry.pair.paths])
+    out.check([SUMMARY, LINKS])
+    tasks = [
+        (entry, out.path.absolute() / "pairs" / name) for entry, name in zip(entries, _folder_names(entries))
+    ]
     job = partial(_run, recipe=recipe or Recipe())
     rows = spread(job, tasks, stage="Matching pairs", scheduler=scheduler, workers=workers, on_error=_failed)
 
@@ -61,14 +69,19 @@ def run_batch(
         }
         for (entry, folder), row in zip(tasks, rows)
     ).convert_dtypes()
-    write_table(out / "summary.csv", summary)
-    _gather([folder for (_, folder), row in zip(tasks, rows) if row["status"] != "failed"], out)
+    finished = [folder for (_, folder), row in zip(tasks, rows) if row["status"] != "failed"]
+    with out.writing() as scratch:
+        write_table(scratch / SUMMARY, summary)
+        _gather(finished, scratch / LINKS)
+    earlier = {record.parent.name for record in out.path.glob(f"pairs/*/{RECORD}")}
+    out.left += [f"pairs/{name}" for name in sorted(earlier - {folder.name for folder in finished})]
     return summary
 
 
 def _folder_names(entries: Sequence[Entry]) -> list[str]:
     """Names that are safe on any system. Those that would clash are told apart by their files."""
     names = [re.sub(r"[^\w.,+() -]", "_", entry.name)[:100].strip(". ") or "pair" for entry in entries]
+    names = [_DEVICE.sub(r"\1_", name) for name in names]
     counts = Counter(name.casefold() for name in names)
     names = [
         f"{name}-{_digest(entry.pair or entry)[:6]}" if counts[name.casefold()] > 1 else name
@@ -85,30 +98,63 @@ def _run(task: Task, recipe: Recipe) -> Row:
     entry, folder = task
     if (pair := entry.pair) is None:
         raise ValueError(entry.problem)
-    result, record = folder / EXPORTS["result"].file, folder / RECORD
-    earlier = json.loads(record.read_text()) if record.exists() and result.exists() else {}
-    inputs, outputs = _fingerprints(pair, recipe)
-    matched = earlier.get("inputs") == inputs
-    if matched and recipe.overwrite:
-        matched = earlier["result"] == _stamp(result)
-    intact = (folder / EXPORTS["table"].file).exists()
-    if matched and intact and (earlier["outputs"], earlier["result"]) == (outputs, _stamp(result)):
-        return earlier["row"] | {"resumed": True}
-
-    started = time.monotonic()
     for leftover in folder.glob(PARTIAL + "*"):
         remove(leftover)
+    result, earlier = folder / RESULT, _read_record(folder)
+    checksums = _checksums([*pair.paths, result], earlier.get("checksums", {}))
+    inputs, outputs = _fingerprints(pair, recipe, checksums)
+    untouched = earlier.get("result") == checksums[result][1]
+    matched = earlier.get("inputs") == inputs and (untouched or not recipe.overwrite)
+    whole = all((folder / file).exists() for file in earlier.get("files", []))
+    if matched and untouched and whole and earlier["outputs"] == outputs:
+        if earlier["checksums"] != dict(
+            checksums.values()
+        ):  # moved or touched: spare the next run the reading
+            write_text(folder / RECORD, json.dumps(earlier | {"checksums": dict(checksums.values())}))
+        return earlier["row"] | {"resumed": True}
+
+    started, out = time.monotonic(), ResultFolder(folder, pair.paths, overwrite=recipe.overwrite)
+    saved = None
+    with suppress(ValueError):  # a missing result is made again, and `out` objects to a damaged one
+        saved = None if recipe.overwrite and not matched else load(result)
     # With the same inputs, the saved result stands, and with it any corrections that were made since.
-    matching = load(result) if matched else match_pair(pair, recipe)
-    if not matched:
-        refuse_to_lose_corrections(folder, matching, recipe)
-        remove(record)
-    skipped = write_results(matching, folder, recipe, pair.table_a, pair.table_b, save=not matched)
+    if saved and matched and fingerprints(saved)[0] == earlier["trees"]:
+        matching = saved
+    else:
+        out.check(recipe.files, corrections(saved) if saved and not earlier else pair.corrections)
+        matching = match_pair(pair, recipe)
+        if saved and not earlier and corrections(saved) and _same_problem(saved, matching):
+            matching = saved
+    if matching is saved:
+        out = ResultFolder(folder, [*pair.paths, result])
+    skipped = write_results(matching, out, recipe, pair.table_a, pair.table_b, saved=matching is saved)
+
     row = _row(matching, skipped) | {"seconds": round(time.monotonic() - started, 2)}
-    write_text(
-        record, json.dumps({"inputs": inputs, "outputs": outputs, "result": _stamp(result), "row": row})
-    )
-    return row | {"resumed": matched}
+    checksums = _checksums([result], {}) | {path: checksums[path] for path in pair.paths}
+    record = {
+        "inputs": inputs,
+        "outputs": outputs,
+        "result": checksums[result][1],
+        "trees": fingerprints(matching)[0],
+        "checksums": dict(checksums.values()),
+        "files": [EXPORTS[name].file for name in recipe.names if name not in skipped],
+        "row": row,
+    }
+    write_text(folder / RECORD, json.dumps(record))
+    return row | {"resumed": matching is saved}
+
+
+def _read_record(folder: Path) -> dict[str, Any]:
+    """Empty if it is missing or damaged, or does not say what its inputs held."""
+    with suppress(OSError, ValueError, TypeError, KeyError):
+        record = json.loads((folder / RECORD).read_bytes())
+        keys = ("inputs", "outputs", "result", "trees", "checksums", "files", "row")
+        return {key: record[key] for key in keys}
+    return {}
+
+
+def _same_problem(first: Matching, second: Matching) -> bool:
+    return first.settings == second.settings and fingerprints(first)[0] == fingerprints(second)[0]
 
 
 def _row(matching: Matching, skipped: dict[str, str]) -> Row:
@@ -128,38 +174,51 @@ def _failed(task: Task, error: Exception) -> Row:
     return {"status": "failed", "message": str(error) if plain else f"{type(error).__name__}: {error}"}
 
 
-def _fingerprints(pair: Pair, recipe: Recipe) -> tuple[str, str]:
+def _fingerprints(pair: Pair, recipe: Recipe, checksums: dict[Path, tuple[str, str]]) -> tuple[str, str]:
     """Of all that decides the match, and of all else that decides the files."""
-    files = [[_stamp(path) for path in source.paths] for source in (pair.a, pair.b)]
+    files = [[(path.name, checksums[path][1]) for path in source.paths] for source in (pair.a, pair.b)]
     parts = [(bool(source.image), source.part) for source in (pair.a, pair.b)]
     weights = recipe.model and sorted(recipe.model.weights.items())
-    tables = [path and _stamp(path) for path in (pair.table_a, pair.table_b)]
+    tables = [path and checksums[path][1] for path in (pair.table_a, pair.table_b)]
     return (
         _digest([files, parts, pair.pinned, pair.rejected, asdict(recipe.settings), weights]),
-        _digest([tables, recipe.id_column, sorted(export_names(recipe.exports))]),
+        _digest([tables, recipe.id_column, sorted(recipe.names)]),
     )
 
 
+def _checksums(paths: list[Path], known: dict[str, str]) -> dict[Path, tuple[str, str]]:
+    """Each file's stamp and checksum. Only a file whose stamp is not `known` is read."""
+    found = {}
+    for path in paths:
+        file = path.parent if path.parent.is_file() else path  # an array in an .npz
+        stamp = _stamp(file)
+        found[path] = stamp, known.get(stamp) or checksum(file)
+    return found
+
+
 def _stamp(path: Path) -> str:
-    """Changes when the file does, or any file of a Zarr store, but not when it is moved."""
-    if path.parent.is_file():  # an array in an .npz
-        return _stamp(path.parent) + path.name
-    files = sorted(file for file in [path, *path.rglob("*")] if file.is_file())
-    return _digest([path.name, [(about.st_size, about.st_mtime_ns) for about in map(Path.stat, files)]])
+    """Changes when a file, or any file of a Zarr store, is written, replaced or moved."""
+    states = [(s.st_size, s.st_mtime_ns, s.st_ctime_ns, s.st_ino) for s in map(Path.stat, files_in(path))]
+    sample = b""
+    if path.is_file():  # on Windows, a copy over a file can keep all of the above
+        with path.open("rb") as file:
+            file.seek(max(states[0][0] - _SAMPLE, 0) // 2)
+            sample = file.read(_SAMPLE)
+    return _digest([str(path.resolve()), states, sample])
 
 
 def _digest(value: object) -> str:
     return hashlib.sha1(repr(value).encode()).hexdigest()
 
 
-def _gather(folders: list[Path], out: Path) -> None:
+def _gather(folders: list[Path], path: Path) -> None:
     """Stack the pairs' tables under one header, one at a time."""
-    name = EXPORTS["table"].file
-    read = partial(pd.read_csv, dtype=str, na_filter=False)
-    columns = list(dict.fromkeys(["pair", *(c for folder in folders for c in read(folder / name, nrows=0))]))
-    with atomic(out / name) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
-        pd.DataFrame(columns=columns).to_csv(file, index=False, lineterminator="\n")
-        for k, folder in enumerate(folders):
-            report("Gathering the tables", k / len(folders))
-            table = read(folder / name).assign(pair=inert(folder.name)).reindex(columns=columns)
-            table.to_csv(file, header=False, index=False, lineterminator="\n")
+    read = partial(pd.read_csv, dtype=str, na_filter=False, encoding="utf-8-sig")
+    columns = list(dict.fromkeys(["pair", *(c for folder in folders for c in read(folder / LINKS, nrows=0))]))
+    with atomic(path) as scratch:
+        write_table(scratch, pd.DataFrame(columns=columns))
+        with scratch.open("a", encoding="utf-8", newline="") as file:
+            for k, folder in enumerate(folders):
+                report("Gathering the tables", k / len(folders))
+                table = read(folder / LINKS).assign(pair=inert(folder.name)).reindex(columns=columns)
+                table.to_csv(file, header=False, index=False, lineterminator="\n")

@@ -16,6 +16,7 @@ from numpy.typing import ArrayLike
 from .._files import FilePath
 from ..io.formats import is_image
 from ..io.images import Part
+from ..io.outputs import ResultFolder, without_summaries
 from ..io.pictures import View, sheet, write_picture
 from ..io.sources import Source
 from ..io.tables import write_table
@@ -29,6 +30,7 @@ from .workers import spread
 
 MAX_IMAGES = 2000
 THUMBNAIL = 96
+FILES = ("clusters.csv", "distances.csv", "clusters.png")
 _BLOCK = 24  # images a side, in one task's share of the matrix
 _SHOWN = 12  # thumbnails of each cluster in the saved picture
 
@@ -90,16 +92,18 @@ class Clustering:
         )
 
     def save(self, folder: FilePath) -> None:
-        """Write `clusters.csv`, `distances.csv` and `clusters.png`."""
+        """Write `clusters.csv`, `distances.csv` and `clusters.png`. Only our own files are replaced."""
         matrix = pd.DataFrame(self.distances, pd.Index(self.names, name="image"), self.names)
-        write_table(Path(folder, "clusters.csv"), self.table())
-        write_table(Path(folder, "distances.csv"), matrix.reset_index())
         strips = []
         for label in range(1, self.count + 1):
             members = self.order[self.labels[self.order] == label]
             strip = np.hstack([self.thumbnails[k] for k in members[:_SHOWN]]) / 255
             strips.append((f"Cluster {label}: {len(members)} images", strip))
-        write_picture(Path(folder, "clusters.png"), sheet(strips, self.summary().partition(" of ")[0], 1))
+        with ResultFolder.of(folder).writing() as scratch:
+            table, distances, picture = (scratch / name for name in FILES)
+            write_table(table, self.table())
+            write_table(distances, matrix.reset_index())
+            write_picture(picture, sheet(strips, self.summary().partition(" of ")[0], 1))
 
     @cached_property
     def _distance_to_cluster(self) -> np.ndarray:
@@ -168,7 +172,7 @@ def cluster_images(
 def sources_in(paths: Sequence[Path], part: Part | None = None) -> list[Source]:
     """Image files, and the images in folders. In a folder, a mask named after an image goes with it."""
     sources: list[Source] = []
-    for path in paths:
+    for path in without_summaries(paths):
         if path.is_dir() and not is_image(path):
             sources += Folders(path, part=part or Part()).sources().values()
         else:

@@ -8,9 +8,11 @@ from pathlib import Path
 
 from ..io.formats import is_image
 from ..io.images import Part
+from ..io.outputs import without_summaries
 from ..io.sources import Source
 from ..io.tables import read_table
 from ..settings import plain_name
+from .ordering import by_name
 from .pairs import Pair
 
 _PART = [field.name for field in fields(Part)]
@@ -113,13 +115,14 @@ class Folders:
             raise ValueError(f"There are no images or masks in {self.images or self.labels[0]}.")
         # A specimen that lacks a file gets the path that it should have had, and fails on its own.
         homes = self.labels or [self.images or Path()]
+        names = sorted(set(images).union(*levels))
         return {
             name: Source(
                 images.get(name, homes[0] / f"(the image of {name})") if images else None,
                 tuple(level.get(name, home / f"(the mask of {name})") for level, home in zip(levels, homes)),
                 self.part,
             )
-            for name in sorted(set(images).union(*levels), key=natural_order)
+            for name in (names[k] for k in by_name(names)[0])
         }
 
     def table(self, name: str) -> Path | None:
@@ -152,11 +155,6 @@ def pairs_in_folders(a: Folders, b: Folders) -> list[Entry]:
     return entries
 
 
-def natural_order(name: object) -> list[str | int]:
-    """A sort key that puts day2 before day10."""
-    return [int(part) if k % 2 else part.casefold() for k, part in enumerate(re.split(r"(\d+)", str(name)))]
-
-
 def _without_common_words(names_a: list[str], names_b: list[str]) -> list[dict[str, str]]:
     """Each side's names, keyed without the words that are on all of them and not on all the other's."""
     words = [[re.split(r"[_.\- ]+", name.casefold()) for name in names] for names in (names_a, names_b)]
@@ -175,7 +173,7 @@ def _without_common_words(names_a: list[str], names_b: list[str]) -> list[dict[s
 def _listed(folder: Path) -> list[Path]:
     if not folder.is_dir():
         raise ValueError(f"There is no folder {folder}.")
-    return sorted(folder.absolute().iterdir())
+    return without_summaries(sorted(folder.absolute().iterdir()))
 
 
 def _stem(path: Path) -> str:

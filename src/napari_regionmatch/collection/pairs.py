@@ -4,13 +4,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from .._kernels import in_threads
-from ..io.exports import EXPORTS, export, export_names
+from ..io.exports import EXPORTS, export_names, write_exports
 from ..io.measurements import measured_table
+from ..io.outputs import ResultFolder
 from ..io.sources import Source
-from ..io.tables import write_table
 from ..matching.engine import Weighted, match
 from ..matching.result import Matching
-from ..matching.storage import load
+from ..matching.storage import Corrections
 from ..settings import Settings
 
 Rows = tuple[tuple[int, ...], ...]
@@ -27,6 +27,14 @@ class Pair:
     pinned: Rows = ()
     rejected: Rows = ()
 
+    @property
+    def paths(self) -> list[Path]:
+        return [*self.a.paths, *self.b.paths, *filter(None, [self.table_a, self.table_b])]
+
+    @property
+    def corrections(self) -> Corrections:
+        return frozenset((kind, a, b) for kind in ("pinned", "rejected") for a, b, *_ in getattr(self, kind))
+
 
 @dataclass(frozen=True)
 class Recipe:
@@ -40,6 +48,15 @@ class Recipe:
 
     def __post_init__(self) -> None:
         export_names(self.exports)
+
+    @property
+    def names(self) -> list[str]:
+        """The keys of `EXPORTS` for all that is written."""
+        return export_names(["result", "table", "overview", *self.exports])
+
+    @property
+    def files(self) -> list[str]:
+        return [EXPORTS[name].file for name in self.names]
 
 
 def match_pair(pair: Pair, recipe: Recipe) -> Matching:
@@ -58,31 +75,17 @@ def match_pair(pair: Pair, recipe: Recipe) -> Matching:
 
 def write_results(
     matching: Matching,
-    folder: Path,
+    out: ResultFolder,
     recipe: Recipe,
     table_a: Path | None = None,
     table_b: Path | None = None,
     *,
-    save: bool = True,
+    saved: bool = False,
 ) -> dict[str, str]:
-    """Write the files, and give the reason for each export that this result cannot give."""
+    """Write the files, and give the reason for each export that this result cannot give.
+
+    A `saved` result is one that was read from a file, and needs no new one.
+    """
     table = measured_table(matching, table_a=table_a, table_b=table_b, id_column=recipe.id_column)
-    if save:
-        refuse_to_lose_corrections(folder, matching, recipe)
-        matching.save(folder / EXPORTS["result"].file)
-    write_table(folder / EXPORTS["table"].file, table)
-    names = [name for name in export_names(["overview", *recipe.exports]) if name not in ("result", "table")]
-    return export(matching, folder, *names)
-
-
-def refuse_to_lose_corrections(folder: Path, matching: Matching, recipe: Recipe) -> None:
-    """Raise if the result in `folder` has corrections that `matching` lacks."""
-    path = folder / EXPORTS["result"].file
-    if recipe.overwrite or not path.exists():
-        return
-    earlier = load(path)
-    for old, new in ((earlier.pinned, matching.pinned), (earlier.rejected, matching.rejected)):
-        if not set(map(tuple, old.tolist())) <= set(map(tuple, new.tolist())):
-            raise ValueError(
-                f"{path} has corrections that this run would lose. Choose another --out, or add --overwrite."
-            )
+    names = export_names(["table", "overview", *recipe.exports]) if saved else recipe.names
+    return write_exports(matching, out, names, table, adding=saved)

@@ -35,12 +35,15 @@ class Series:
         The `Matching` of each pair of images that was compared, keyed by their two positions.
     unit : str
         Of the trees' spacing, where known.
+    channels : list of lists of str
+        The names of each image's channels, where known.
     """
 
     trees: Sequence[Tree]
     names: Sequence[str]
     matchings: dict[tuple[int, int], Matching]
     unit: str = ""
+    channels: Sequence[Sequence[str]] = ()
 
     def __repr__(self) -> str:
         return f"<Series: {self.summary()}>"
@@ -97,6 +100,9 @@ class Series:
         widest = np.min_scalar_type(max(len(self._objects) and self._objects["identity"].max(), 2**16 - 1))
         return label_image(tree, ids, level).astype(widest, copy=False)
 
+    def channels_of(self, image: int) -> Sequence[str]:
+        return self.channels[image] if self.channels else ()
+
     def tracks(self, level: int = -1) -> tuple[np.ndarray, dict[int, list[int]]]:
         """The `data` and `graph` of a napari Tracks layer, in each image's own pixels."""
         rows = self._objects[self._objects["level"] == level % self.trees[0].n_masks]
@@ -147,7 +153,9 @@ class Series:
         parts = []
         for k, (tree, own) in enumerate(zip(self.trees, tables or [None] * len(self.trees))):
             rows = self._objects[self._objects["image"] == k].assign(name=self.names[k])
-            measured = measurements(tree, rows["node"].to_numpy(), self.unit, own, id_column)
+            measured = measurements(
+                tree, rows["node"].to_numpy(), self.unit, own, id_column, self.channels_of(k)
+            )
             parts.append(rows.join(measured.set_axis(rows.index)))
         return pd.concat(parts).sort_values(["identity", "image"])
 

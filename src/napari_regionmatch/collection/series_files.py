@@ -1,6 +1,5 @@
 """A series from files, and to a folder of results."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import zip_longest
@@ -15,20 +14,23 @@ from ..io.formats import is_image, open_image
 from ..io.geff import write_geff
 from ..io.images import Part, named_axes
 from ..io.measurements import OwnTable
+from ..io.outputs import ResultFolder, without_summaries
 from ..io.pictures import PANEL, View, distinct_colours, sheet, write_picture
 from ..io.sources import Source
 from ..io.tables import write_table
 from ..io.tiffs import write_labels, write_tiff
 from ..layers.colours import PALETTE, UNMATCHED
 from ..progress import report
-from .listing import Folders, natural_order
+from .listing import Folders
+from .ordering import in_name_order, intended_order, partners
 from .series import Series
 
 _PICTURED = 12
+_FILES = ("objects.csv", "series.csv", "lineage.csv", "steps.csv", "tracks.geff", "overview.png")
 
 
 def series_inputs(
-    labels: list[Path], images: list[Path], tables: list[Path], part: Part
+    labels: list[Path], images: list[Path], tables: list[Path], part: Part, *, as_typed: bool = False
 ) -> tuple[list[Source], Sequence[Path | None]]:
     """Each image's files and own table, from lists of files, from folders, or from a stack."""
     if len(labels) == 1 and labels[0].is_dir() and not is_image(labels[0]):
@@ -36,21 +38,26 @@ def series_inputs(
             raise ValueError("With a folder of masks, --images and --tables must each be one folder too.")
         folders = Folders(next(iter(images), None), labels, next(iter(tables), None), part)
         named = folders.sources()
-        return list(named.values()), [folders.table(name) for name in named]
+        names = [list(named)[k] for k in in_name_order(list(named))]
+        return [named[name] for name in names], [folders.table(name) for name in names]
+    labels, images, tables = map(without_summaries, (labels, images, tables))
     if len(images) not in (0, len(labels)):
         raise ValueError(f"There are {len(labels)} masks but {len(images)} images.")
-    labels, images, tables = map(_in_order, (labels, images, tables))
+    if len(labels) > 1 and len(tables) not in (0, len(labels)):
+        raise ValueError(f"There are {len(labels)} masks but {len(tables)} tables.")
+    if not as_typed and len(labels) > 1:
+        lists, order = (labels, partners(labels, images), partners(labels, tables)), intended_order(labels)
+        labels, images, tables = ([paths[k] for k in order] if paths else [] for paths in lists)
+    elif not as_typed:  # a table for each frame of a stack
+        tables = [tables[k] for k in intended_order(tables)]
     sources = [Source(image, (mask,), part) for image, mask in zip_longest(images, labels)]
     return _frames(sources[0]) if len(sources) == 1 else sources, tables
 
 
-def _in_order(paths: list[Path]) -> list[Path]:
-    """As typed; but where a shell expanded `day*.tif`, day2 comes before day10."""
-    names = list(map(str, paths))
-    unpunctuated = [re.sub(r"[\W_]", "", name) for name in names]  # how most locales sort
-    numbered = len({re.sub(r"\d+", "0", name) for name in names}) == 1
-    expanded = names == sorted(names) or unpunctuated == sorted(unpunctuated)
-    return sorted(paths, key=natural_order) if numbered and expanded else paths
+def series_files(count: int, aligned: bool) -> list[str]:
+    """What `write_series` writes for so many masks."""
+    folders = ["identities", *["aligned_identities"] * aligned]
+    return [*_FILES, *(f"{folder}/{k:03}.tif" for folder in folders for k in range(count))]
 
 
 def _frames(source: Source) -> list[Source]:
@@ -74,6 +81,8 @@ def write_series(
 ) -> list[str]:
     """Write the tables, the renumbered masks, a GEFF graph and a picture.
 
+    They replace an earlier series in that folder, but no file that we did not write, or that was edited.
+
     Parameters
     ----------
     tables : optional
@@ -84,16 +93,28 @@ def write_series(
     Returns
     -------
     list of str
-        Why any image could not be aligned, and anything else to know about the folder.
+        Why any image could not be aligned.
     """
-    folder, first, problems = Path(folder), series.trees[0], []
     objects = series.objects(tables, id_column)
+    out = ResultFolder.of(folder, [table for table in tables if isinstance(table, str | Path)])
+    out.check(series_files(len(series.trees), aligned))
+    with out.writing(["identities*/*.tif", "aligned_*/*.tif"]) as scratch:
+        _write_overall(series, objects, scratch)
+        return _write_images(series, scratch, aligned)
+
+
+def _write_overall(series: Series, objects: pd.DataFrame, folder: Path) -> None:
     write_table(folder / "objects.csv", objects)
     write_table(folder / "series.csv", series.table())
     write_table(folder / "lineage.csv", series.lineage())
     write_table(folder / "steps.csv", _steps(series))
     nodes, edges = series.graph()
     write_geff(folder / "tracks.geff", nodes, edges, series.unit)
+    write_picture(folder / "overview.png", sheet(_panels(series, objects), series.summary(), 4))
+
+
+def _write_images(series: Series, folder: Path, aligned: bool) -> list[str]:
+    first, problems = series.trees[0], []
     for k, tree in enumerate(series.trees):
         report("Writing masks", k / len(series.trees))
         masks = {
@@ -114,10 +135,7 @@ def write_series(
             write_labels(path, onto_first.warp(mask), first.spacing, series.unit)
         if tree.image is not None:
             path = folder / "aligned_images" / f"{k:03}.tif"
-            write_tiff(path, resampled(tree, onto_first), first.spacing, series.unit)
-    write_picture(folder / "overview.png", sheet(_panels(series, objects), series.summary(), 4))
-    if (folder / "identities" / f"{len(series.trees):03}.tif").exists():
-        problems.append(f"The masks from {len(series.trees):03}.tif on are from an earlier, longer series.")
+            write_tiff(path, resampled(tree, onto_first), first.spacing, series.unit, series.channels_of(k))
     return problems
 
 

@@ -1,7 +1,5 @@
 """Every file that a result can be exported as."""
 
-import csv
-import json
 from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
@@ -10,23 +8,26 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from .._files import FilePath, atomic, write_text
+from .._files import FilePath
 from ..matching.mapping import Mapping
 from ..matching.result import Matching
-from ..matching.storage import SUFFIX
+from ..matching.storage import RESULT, corrections, fingerprints, load
 from ..progress import report
 from ..settings import suggestion
 from ..tree.tree import Tree
 from .comparison import compare
 from .geff import write_geff
+from .landmarks import write_affine, write_landmarks
 from .measurements import measured_table, measurements
+from .outputs import ResultFolder
 from .pictures import overview, write_picture
 from .report import write_report
 from .rois import write_geojson, write_rois
 from .tables import write_table
 from .tiffs import write_labels, write_tiff
 
-LANDMARKS = 200  # BigWarp's spline takes time cubic in their number
+_MASK_LEVELS = "labels_b_renumbered_level*.tif"
+_FROM_THE_MAPPING = ("b_on_a.tif", "affine.json", "landmarks.csv")  # which no correction changes
 
 
 def renumbered_b(matching: Matching, level: int = -1) -> np.ndarray:
@@ -75,47 +76,9 @@ def _write_masks(matching: Matching, path: Path) -> None:
 
 
 def _write_warped(matching: Matching, path: Path) -> None:
-    write_tiff(path, warped_b(matching), matching.tree_a.spacing, matching.metadata.get("unit_a", ""))
-
-
-def _write_affine(matching: Matching, path: Path) -> None:
-    mapping = matching.required_mapping()
-    scale_a, scale_b = np.diag([*mapping.spacing_a, 1]), np.diag([*mapping.spacing_b, 1])
-    about = {
-        "axes": list("zyx"[-len(mapping.shape_a) :]),
-        "pixels_a_to_b": mapping.affine.tolist(),
-        "pixels_b_to_a": np.linalg.inv(mapping.affine).tolist(),
-        "physical_a_to_b": (scale_b @ mapping.affine @ np.linalg.inv(scale_a)).tolist(),
-        "rotation_degrees": mapping.rotation,
-        "scale": mapping.scale,
-        "mirrored": mapping.mirrored,
-    }
-    write_text(path, "{\n" + ",\n".join(f'  "{k}": {json.dumps(v)}' for k, v in about.items()) + "\n}\n")
-
-
-def _write_landmarks(matching: Matching, path: Path) -> None:
-    """BigWarp's rows: a name, "true", then x, y and z in the moving image (B) and in the target (A)."""
-    mapping = matching.required_mapping()
-    points = mapping.points_a
-    if len(points) <= len(mapping.shape_a) + 1:  # too few to fix a transform: add the image's corners
-        corners = np.indices((2,) * len(mapping.shape_a)).reshape(len(mapping.shape_a), -1).T
-        points = np.r_[points, corners * mapping.shape_a]
-    points = _spread_out(points, LANDMARKS)
-    moving, target = mapping(points) * mapping.spacing_b, points * mapping.spacing_a
-    with atomic(path) as scratch, scratch.open("w", newline="") as file:
-        csv.writer(file, quoting=csv.QUOTE_ALL, lineterminator="\n").writerows(
-            [f"Pt-{k}", "true", *row]
-            for k, row in enumerate(np.c_[moving[:, ::-1], target[:, ::-1]].tolist())
-        )
-
-
-def _spread_out(points: np.ndarray, count: int) -> np.ndarray:
-    """Up to `count` distinct points, each the farthest from those before."""
-    chosen, gaps = list[int](), np.full(len(points), np.inf)
-    while len(chosen) < count and gaps.max() > 0:
-        chosen.append(int(gaps.argmax()))
-        gaps = np.minimum(gaps, ((points - points[chosen[-1]]) ** 2).sum(1))
-    return points[chosen]
+    about, has_image = matching.metadata, matching.tree_b.image is not None
+    channels = about.get("channels_b", ()) if has_image else ()
+    write_tiff(path, warped_b(matching), matching.tree_a.spacing, about.get("unit_a", ""), channels=channels)
 
 
 def _write_graph(matching: Matching, path: Path) -> None:
@@ -143,7 +106,7 @@ class Export(NamedTuple):
 
 
 EXPORTS = {
-    "result": Export(f"result{SUFFIX}", "Everything, to reopen in napari or Python", Matching.save),
+    "result": Export(RESULT, "Everything, to reopen in napari or Python", Matching.save),
     "table": Export(
         "matches.csv", "Links and measurements", lambda found, path: write_table(path, measured_table(found))
     ),
@@ -158,8 +121,8 @@ EXPORTS = {
     ),
     "masks": Export("labels_b_renumbered.tif", "B's masks with A's ids", _write_masks),
     "warped": Export("b_on_a.tif", "B warped onto A", _write_warped),
-    "affine": Export("affine.json", "The best affine from A to B", _write_affine),
-    "landmarks": Export("landmarks.csv", "BigWarp landmarks, with B moving", _write_landmarks),
+    "affine": Export("affine.json", "The best affine from A to B", write_affine),
+    "landmarks": Export("landmarks.csv", "BigWarp landmarks, with B moving", write_landmarks),
     "rois-a": Export("rois_a.zip", "ImageJ ROIs of A", partial(write_rois, side="a")),
     "rois-b": Export("rois_b.zip", "ImageJ ROIs of B", partial(write_rois, side="b")),
     "geojson-a": Export("regions_a.geojson", "QuPath objects of A", partial(write_geojson, side="a")),
@@ -179,19 +142,60 @@ def export_names(typed: Iterable[str]) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def export(matching: Matching, folder: FilePath, *names: str) -> dict[str, str]:
+def export(matching: Matching, folder: FilePath, *names: str, overwrite: bool = False) -> dict[str, str]:
     """Write the named `EXPORTS`, or "all", into a folder.
+
+    Earlier exports of this result stay, and those of another are removed.
+
+    Parameters
+    ----------
+    overwrite : bool
+        Replace a result file even if it has corrections that `matching` lacks.
 
     Returns
     -------
     dict
         Those that this result cannot give, such as a warp without a mapping, each with the reason.
+
+    Raises
+    ------
+    ValueError
+        If a file that we did not write, or that was edited since, would be replaced. Nothing is written then.
     """
+    return write_exports(
+        matching, ResultFolder(folder, overwrite=overwrite), export_names(names), adding=True
+    )
+
+
+def write_exports(
+    matching: Matching,
+    out: ResultFolder,
+    names: list[str],
+    table: pd.DataFrame | None = None,
+    *,
+    adding: bool,
+) -> dict[str, str]:
+    """`export`, perhaps with a ready `table`. Unless `adding`, the result is new to the folder."""
+    (_, mapped, whole), kept, asked = fingerprints(matching), corrections(matching), names
+    if adding and out.is_input(RESULT):
+        names = [name for name in names if name != "result"]
+    elif adding and out.can_replace(RESULT, kept) and fingerprints(load(out.path / RESULT))[2] != whole:
+        names, adding = list(dict.fromkeys(["result", *names])), False  # it would contradict the new files
+
     skipped = {}
-    for name in export_names(names):
-        report(f"Writing {EXPORTS[name].file}")
-        try:
-            EXPORTS[name].write(matching, Path(folder) / EXPORTS[name].file)
-        except ValueError as error:
-            skipped[name] = str(error)
-    return skipped
+    with out.writing(
+        [*(export.file for export in EXPORTS.values()), _MASK_LEVELS],
+        subject=lambda file: mapped if file in _FROM_THE_MAPPING else whole,
+        adding=adding,
+        kept=kept,
+    ) as scratch:
+        for name in names:
+            report(f"Writing {EXPORTS[name].file}")
+            try:
+                if name == "table" and table is not None:
+                    write_table(scratch / EXPORTS[name].file, table)
+                else:
+                    EXPORTS[name].write(matching, scratch / EXPORTS[name].file)
+            except ValueError as error:
+                skipped[name] = str(error)
+    return {name: why for name, why in skipped.items() if name in asked}

@@ -1,5 +1,6 @@
 """A tree as files: a label image for each level, a table of their regions, and a picture."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -9,17 +10,28 @@ from ..progress import report
 from ..tree.levels import levels
 from ..tree.tree import Tree
 from .measurements import measurements
+from .outputs import ResultFolder
 from .pictures import tree_overview, write_picture
 from .tables import write_table
 from .tiffs import write_labels
 
+FILES = ("regions.csv", "overview.png", "level_00.tif")
 
-def write_levels(tree: Tree, folder: Path, name: str = "", unit: str = "") -> list[int]:
+
+def write_levels(
+    tree: Tree, out: ResultFolder, name: str = "", unit: str = "", channels: Sequence[str] = ()
+) -> list[int]:
     """Write the files, and give the number of regions at each level.
 
     Masks keep their ids. A region of an image alone is labelled with its node plus one, since 0 would be
     taken for background.
     """
+    with out.writing(["level_*.tif"]) as folder:
+        write_picture(folder / "overview.png", tree_overview(tree, name))
+        return _write_regions(tree, folder, unit, channels)
+
+
+def _write_regions(tree: Tree, folder: Path, unit: str, channels: Sequence[str]) -> list[int]:
     ids = np.r_[tree.labels + (not tree.n_masks), 0]  # the last serves the background, -1
     ids = ids.astype(np.promote_types(np.min_scalar_type(ids.max()), np.uint16))
     cuts, tables = levels(tree), []
@@ -32,9 +44,8 @@ def write_levels(tree: Tree, folder: Path, name: str = "", unit: str = "") -> li
         names = pd.DataFrame(
             {"level": level, "label": ids[nodes], "parent_label": parents, "node": nodes}, nodes
         )
-        tables.append(names.join(measurements(tree, nodes, unit)))
+        tables.append(names.join(measurements(tree, nodes, unit, channels=channels)))
     write_table(folder / "regions.csv", pd.concat(tables, ignore_index=True))
-    write_picture(folder / "overview.png", tree_overview(tree, name))
     return [len(table) for table in tables]
 
 

@@ -15,7 +15,7 @@ from ..tree.tree import Tree
 
 PANEL = 640  # the longer side of each panel, in pixels
 _GAP, _LINE = 12, 24
-_DARK, _LIGHT = (24, 24, 28), (232, 232, 232)
+DARK, _LIGHT = (24, 24, 28), (232, 232, 232)
 
 
 class View:
@@ -123,9 +123,7 @@ def sheet(panels: Sequence[tuple[str, np.ndarray]], title: str, columns: int = 3
     height, width = np.max([(1, 320), *(picture.shape[:2] for _, picture in panels)], 0).tolist()
     columns = min(columns, len(panels))
     across, down = width + _GAP, height + _LINE + _GAP
-    page = Image.new(
-        "RGB", (columns * across + _GAP, -(-len(panels) // columns) * down + _LINE + _GAP), _DARK
-    )
+    page = Image.new("RGB", (columns * across + _GAP, -(-len(panels) // columns) * down + _LINE + _GAP), DARK)
     pen, font = ImageDraw.Draw(page), ImageFont.load_default(15)
     pen.text((_GAP, _GAP - 3), title, _LIGHT, font)
     for k, (caption, picture) in enumerate(panels):

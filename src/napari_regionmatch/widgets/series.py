@@ -13,6 +13,7 @@ from napari.layers import Image, Labels, Layer
 from ..collection.series import Series, match_series
 from ..collection.series_files import write_series
 from ..io.exports import resampled
+from ..io.outputs import ResultFolder
 from ..progress import report
 from ..settings import Settings
 from .controls import button, column, folded
@@ -90,6 +91,7 @@ class SeriesWidget(Container):
         self.series: Series | None = None
         self._inputs, self._picked, self._in_stack = Inputs(), False, False
         self._placement: dict[str, Any] = {}
+        self._files: list[str] = []
         self.masks.picked.connect(lambda: setattr(self, "_picked", True))
         self.aligned.changed.connect(self._repaint)
         for event in ("inserted", "removed", "renamed", "reordered"):
@@ -110,6 +112,7 @@ class SeriesWidget(Container):
 
             def done(stacks: Stacks) -> None:
                 self._inputs, self._placement, self._in_stack = inputs, placement, in_stack
+                self._files = [layer.source.path for layer in [*masks, *images] if layer.source.path]
                 inputs.changed.connect(self._describe)
                 with self.aligned.changed.blocked():
                     self.aligned.value = not in_stack
@@ -123,8 +126,9 @@ class SeriesWidget(Container):
         series, aligned = self.series, self.aligned.value
         chosen = folder or show_file_dialog(FileDialogMode.EXISTING_DIRECTORY, "Save the series")
         if series is not None and chosen:
+            out = ResultFolder(chosen, self._files)
             self.job.start(
-                lambda: write_series(series, chosen, aligned=aligned),
+                lambda: write_series(series, out, aligned=aligned),
                 lambda problems: self.job.say(" ".join([f"Saved to {chosen}.", *problems])),
                 "Saving",
             )
