@@ -1,6 +1,7 @@
 """The table that users carry away: links, each side's measurements, and their own tables joined on."""
 
 import warnings
+from collections.abc import Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -39,7 +40,12 @@ def measured_table(
 
 
 def measurements(
-    tree: Tree, nodes: np.ndarray, unit: str = "", own: OwnTable = None, id_column: str | None = None
+    tree: Tree,
+    nodes: np.ndarray,
+    unit: str = "",
+    own: OwnTable = None,
+    id_column: str | None = None,
+    channels: Sequence[str] = (),
 ) -> pd.DataFrame:
     """One row for each of `nodes`, indexed by node."""
     moments = tree.moments[nodes]

@@ -1,5 +1,6 @@
 """Write calibrated TIFF files."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,12 @@ _OME_UNITS = ("µm", "nm", "mm", "cm", "m")
 
 
 def write_tiff(
-    path: FilePath, array: np.ndarray, spacing: tuple[float, ...], unit: str = "", **options: Any
+    path: FilePath,
+    array: np.ndarray,
+    spacing: tuple[float, ...],
+    unit: str = "",
+    channels: Sequence[str] = (),
+    **options: Any,
 ) -> None:
     """Write an image, with its channels last, as OME-TIFF. `options` go to `tifffile.imwrite`."""
     import tifffile
