@@ -31,7 +31,7 @@ def write_rois(matching: Matching, path: FilePath, side: str) -> None:
     """A zip for ImageJ's ROI Manager: one ROI for each object and plane, named by its id."""
     from roifile import ROI_TYPE, ImagejRoi, roiwrite
 
-    time = matching.metadata.get(f"time_{side}")
+    time, stack = matching.metadata.get(f"time_{side}"), matching.metadata.get(f"stack_{side}", {})
     flat = getattr(matching, f"tree_{side}").ndim == 2
 
     def as_roi(region: _Region) -> ImagejRoi:
@@ -45,9 +45,8 @@ def write_rois(matching: Matching, path: FilePath, side: str) -> None:
             right=right,
             bottom=bottom,
             stroke_color=bytes([255, *region.colour]),
-            z_position=0 if region.plane is None else region.plane + 1,
-            t_position=0 if time is None else time + 1,
         )
+        roi.position, roi.z_position, roi.t_position = _positions(region.plane, time, stack)
         roi.properties = {"kind": region.kind, **region.numbers}
         if len(rings) == 1 and max(right, bottom, len(corners)) < _POLYGON_REACH:
             roi.roitype, roi.n_coordinates = ROI_TYPE.POLYGON, len(corners)
@@ -62,6 +61,14 @@ def write_rois(matching: Matching, path: FilePath, side: str) -> None:
 
     with atomic(path) as scratch:
         roiwrite(scratch, map(as_roi, _regions(matching, side)), mode="w")
+
+
+def _positions(plane: int | None, time: int | None, stack: dict[str, int]) -> tuple[int, int, int]:
+    """ImageJ's position in a plain stack, and its z and t in a hyperstack. They count from 1; 0 is unset."""
+    z, t = (0 if k is None or stack.get(axis) == 1 else k + 1 for axis, k in (("Z", plane), ("T", time)))
+    if (z and t) or sum(size > 1 for size in stack.values()) > 1:
+        return 0, z, t
+    return z or t, z, 0  # given a t, ImageJ would ignore the plain position
 
 
 def write_geojson(matching: Matching, path: FilePath, side: str) -> None:
