@@ -97,8 +97,10 @@ class Settings:
         """Read lines of `name: value`. A setting that the file leaves out keeps its default."""
         import yaml
 
+        from ._text import read_text
+
         try:
-            text = existing(path).read_bytes()
+            text = read_text(existing(path))
             lines, values = yaml.compose(text, yaml.SafeLoader), yaml.safe_load(text)
             if values is None:
                 raise ValueError("It holds no settings.")
@@ -109,6 +111,10 @@ class Settings:
                 names = [plain_name(name.value) for name, _ in lines.value]
                 raise ValueError(f"The setting {max(names, key=names.count)} is given twice.")
             unquoted = {name: yaml.safe_load(v) if isinstance(v, str) else v for name, v in options.items()}
+            for key, node in lines.value:  # YAML reads 050 as 40, and 2.000 may be two thousand
+                whole = int in choices(cls.__annotations__.get(plain_name(key.value)))
+                if whole and re.fullmatch(r"0\d+|\d+:\d+|\d{1,3}\.000", str(node.value)):
+                    raise ValueError(f"Write {key.value} in plain digits, not as {node.value}.")
             return cls().updated(unquoted)
         except (yaml.YAMLError, ValueError, TypeError) as error:
             raise ValueError(f"In the settings file {path}: {' '.join(str(error).split())}") from error

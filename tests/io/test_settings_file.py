@@ -16,12 +16,12 @@ def test_every_setting_is_described():
     assert set(Settings.descriptions()) == {field.name for field in fields(Settings)}
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 @pytest.mark.parametrize(
     "text",
     [
         "max_nodes: 50\nmirror: false\nmethod: appearance",
-        "# mine\r\n\r\nMax Nodes: 50.0\r\nMIRROR: No\r\nmethod: Appearance  \r\n",
+        "# für µm\r\n\r\nMax Nodes: 50.0\r\nMIRROR: No\r\nmethod: Appearance  \r\n",
         'max-nodes: "50"\nmirror: "False"\nmethod: "appearance"',
         '{"max_nodes": 50, "mirror": false, "method": "appearance"}',
     ],
@@ -38,6 +38,8 @@ def test_as_people_type_it(tmp_path, text, encoding):
         ("mirror: maybe", "mirror must be true or false, not 'maybe'"),
         ("max_nodes: 2.5", "max_nodes must be a whole number"),
         ("max_nodes: true", "max_nodes must be a whole number"),
+        ("max_nodes: 050", "plain digits"),
+        ("max_nodes: 2.000", "plain digits"),
         ("max_nodes: 0", "at least 1"),
         ("method: best", "'layout' or 'appearance'"),
         ("mirror: true\nMirror: false", "mirror is given twice"),

@@ -10,7 +10,9 @@ from PIL import Image, ImageDraw, ImageFont
 
 from .._files import FilePath
 from ..learning.model import GraphModel
-from .tables import read_table, with_numbers
+from .numerals import as_numbers, numerals, odd_cells, present
+from .summaries import SUMMARY, without_summaries
+from .tables import read_table
 
 _SPECIMEN = ("image", "specimen")
 _PART = ("part", "point", "name")
@@ -30,21 +32,53 @@ def read_marks(path: FilePath) -> pd.DataFrame:
     if None in axes[1:]:
         raise ValueError(f"{path} needs the columns row and column, or y and x.")
     coordinates = [axis for axis in axes if axis]
-    numbers = with_numbers(cells[coordinates])
-    for axis in coordinates:
-        if numbers[axis].dtype.kind == "O" and numbers[axis].notna().any():
-            odd = pd.to_numeric(cells[axis], errors="coerce").isna() & (cells[axis] != "")
-            line = odd.idxmax()
-            raise ValueError(
-                f"Line {line} of {path}: {axis} must be a plain number, not {cells.at[line, axis]!r}."
-            )
-    if specimen and (cells[specimen] == "").any():
-        raise ValueError(f"Line {(cells[specimen] == '').idxmax()} of {path} names no {specimen}.")
-    marks = pd.DataFrame({"specimen": cells[specimen] if specimen else Path(path).name}, cells.index)
+    if specimen:  # one unnamed point is no specimen
+        lone = cells[~cells[specimen].duplicated(keep=False) & (cells.get(part, "") == "")][specimen]
+        cells = without_summaries(cells, lone[lone.str.fullmatch(SUMMARY).astype(bool)])
+    marks = pd.DataFrame(
+        {"specimen": _specimens(cells, specimen) if specimen else Path(path).name}, cells.index
+    )
     marks["part"] = cells[part] if part else ""
-    marks[coordinates] = numbers.to_numpy(float, na_value=np.nan)
+    marks[coordinates] = _points(cells, coordinates)
     marks.attrs["images"] = specimen == "image"
     return marks
+
+
+def _specimens(cells: pd.DataFrame, column: str) -> pd.Series:
+    """Each row's specimen. A slip in a name must not make two specimens of one."""
+    names, path = cells[column], cells.attrs["path"]
+    if (names == "").any():
+        raise ValueError(f"Line {(names == '').idxmax()} of {path} names no {column}.")
+    names = names.groupby(names.map(lambda name: " ".join(normalize("NFKC", name).split()))).transform(
+        "first"
+    )
+    first = names.groupby(names.map(lambda name: _key(name).rstrip("."))).transform("first")
+    if (differs := names != first).any():
+        line = differs.idxmax()
+        raise ValueError(
+            f"Line {line} of {path}: is {names[line]!r} the {column} {first[line]!r}? Spell them alike if "
+            "so, and further apart if not."
+        )
+    return names
+
+
+def _points(cells: pd.DataFrame, axes: list[str]) -> np.ndarray:
+    """The coordinates, which are all NaN for a part that was not marked."""
+    plain, path = numerals(cells), cells.attrs["path"]
+    for axis in axes:
+        if axis not in plain and len(typed := present(cells[axis])):
+            odd = pd.concat([odd_cells(typed), typed])
+            raise ValueError(
+                f"Line {odd.index[0]} of {path}: {axis} must be a plain number, not {odd.iloc[0]!r}. "
+                "Write decimals one way throughout, and no thousands marks."
+            )
+    numbers = pd.DataFrame({axis: as_numbers(plain[axis]) for axis in axes if axis in plain})
+    points = numbers.reindex(index=cells.index, columns=axes).to_numpy(float, na_value=np.nan)
+    if (partial := ~np.isfinite(points).all(1) & ~np.isnan(points).all(1)).any():
+        raise ValueError(
+            f"Line {cells.index[partial][0]} of {path} needs a number for each of {', '.join(axes)}, or none."
+        )
+    return points
 
 
 def aligned_marks(

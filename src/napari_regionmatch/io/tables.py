@@ -2,61 +2,84 @@
 
 import csv
 import re
-from collections.abc import Collection, Iterator
+import warnings
+from collections.abc import Collection, Iterator, Sequence
+from datetime import datetime
 from io import StringIO
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from .._files import FilePath, atomic, existing
+from .._text import read_text
 from ..settings import plain_name
+from .numerals import NUMBER, as_numbers, numerals, odd_cells, present
+from .summaries import summary_rows, without_summaries
 
 MAX_TABLE_BYTES = 2**31
 _TITLE_ROWS = 50  # how far down the header may be
-_MISSING = ("", "na", "n/a", "nan", "#n/a", "null", "none", "-")
-_NUMBER = r"[+-]?((0|[1-9]\d*)(\.\d*)?|\.\d+)([eE][+-]?\d+)?|[+-]?[iI]nf"  # 007 is a name
+
+
+class NoHeader(ValueError):
+    """No row names any of the wanted columns."""
 
 
 def read_table(path: FilePath, wanted: Collection[str]) -> pd.DataFrame:
     """The cells of a CSV, TSV or Excel file as trimmed text, indexed by their line in the file.
 
     The header is the row that names most of the `wanted` columns, in any letter case. Those columns get
-    the wanted spelling. Titles above the header, empty rows and empty columns are dropped.
+    the wanted spelling, and an unnamed first column is "column 1". Titles above the header, empty rows,
+    empty columns and rows such as "Total" are dropped.
     """
     path = existing(path)
     if path.stat().st_size > MAX_TABLE_BYTES:
         raise ValueError(f"{path} is larger than the limit for tables, {MAX_TABLE_BYTES >> 30} GB.")
-    spelling = {_key(name): name for name in wanted}
     best, header, lines, separator = (0, 0), list[str](), iter(list[tuple[int, list[str]]]()), ""
     try:
         for reading in _readings(path):
             for skip, (_, row) in enumerate(islice(reading.rows(), _TITLE_ROWS)):
-                fit = sum(_key(cell) in spelling for cell in row), sum(map(bool, row))
-                if fit[0] and (fit[0] > best[0] or (fit > best and best[1] == 1)):
+                fit = sum(name in wanted for name in column_names(row, wanted)), sum(map(bool, row))
+                if all(fit) and (fit[0] > best[0] or (fit > best and best[1] == 1)):
                     best, header, separator = fit, row, reading.separator
                     lines = islice(reading.rows(), skip + 1, None)
         rows = {line: row for line, row in lines if any(row) and row != header}
     except csv.Error as error:
         raise ValueError(f"{path} is not a well-formed table: {error}.") from None
     if not header:
-        raise ValueError(f"{path} needs a header row with a column named {' or '.join(list(wanted)[:4])}.")
+        names, where = " or ".join(list(wanted)[:4]), ", on its first sheet" * _is_workbook(path)
+        raise NoHeader(f"{path} needs a header row with a column named {names}{where}.")
 
-    rows = {line: row for line, row in rows.items() if not (row[0].startswith("#") and not any(row[1:]))}
+    rows = {line: row for line, row in rows.items() if any(row[1:]) or not row[0].startswith(("#", "```"))}
     for line, row in rows.items():
-        if any(row[len(header) :]):
+        if separator and any(row[len(header) :]):
             raise ValueError(
                 f"Line {line} of {path} has more cells than the header: is there a {separator!r} in a value?"
             )
     table = pd.DataFrame(list(rows.values()), list(rows), dtype=object)
-    table = table.reindex(columns=range(len(header))).astype(object).fillna("")
-    names = [spelling.get(_key(name), name) or f"column {k + 1}" for k, name in enumerate(header)]
-    table = table.set_axis(names, axis=1).loc[:, np.array(header, bool) | (table != "").any().to_numpy()]
-    if table.columns.has_duplicates:
-        raise ValueError(f"{path} has two columns named {table.columns[table.columns.duplicated()][0]!r}.")
+    table = table.reindex(columns=range(max(len(header), table.shape[1]))).astype(object).fillna("")
+    header = header + [""] * (table.shape[1] - len(header))
+    filled = np.array(header, bool) | (table != "").any().to_numpy()
+    table = table.set_axis(column_names(header, wanted), axis=1).loc[:, filled]
     table.attrs = {"path": path, "separator": separator}
-    return table
+    return records(table, wanted)
+
+
+def column_names(header: Sequence[Any], wanted: Collection[str]) -> list[Any]:
+    """A header's names, with the `wanted` ones in that spelling, and numbers for the unnamed."""
+    spelling = {_key(name): name for name in wanted}
+    names = (name if str(name).strip() else f"column {k}" for k, name in enumerate(header, 1))
+    return [spelling.get(_key(name), name) for name in names]
+
+
+def records(table: pd.DataFrame, wanted: Collection[str]) -> pd.DataFrame:
+    """The rows that are no summary of others, from a table whose columns can be told apart."""
+    if table.columns.has_duplicates:
+        twice = table.columns[table.columns.duplicated()][0]
+        raise ValueError(f"{table.attrs['path']} has two columns named {twice!r}.")
+    return without_summaries(table, summary_rows(table, wanted))
 
 
 def whole_numbers(table: pd.DataFrame, column: str) -> np.ndarray:
@@ -75,48 +98,45 @@ def whole_numbers(table: pd.DataFrame, column: str) -> np.ndarray:
     return digits.to_numpy(object).astype(np.int64)
 
 
-def with_numbers(table: pd.DataFrame) -> pd.DataFrame:
-    """The result of `read_table` with its columns of numbers as numbers. Others stay as typed."""
-    typed = {}
-    for name, cells in table.items():
-        numbers = cells[~cells.str.casefold().isin(_MISSING)]
-        if not numbers.str.fullmatch(_NUMBER).all():
-            numbers = _without_local_marks(numbers, table.attrs["separator"])
-            if not numbers.str.fullmatch(_NUMBER).all():
-                typed[name] = cells.where(cells != "")
-                continue
-        typed[name] = pd.to_numeric(numbers, dtype_backend="numpy_nullable").reindex(cells.index)
-    return pd.DataFrame(typed, table.index)
+def with_numbers(table: pd.DataFrame, as_typed: bool = False) -> pd.DataFrame:
+    """The result of `read_table` with its columns of numbers as numbers. Others stay as typed.
 
-
-def _without_local_marks(cells: pd.Series, separator: str) -> pd.Series:
-    """Drop thousands marks, and make decimal commas points. A column like 1,234 is left as it is."""
-    cells = cells.str.replace("−", "-").str.replace(r"(?<=\d)\s(?=\d{3}\b)", "", regex=True)
-    with_point = cells.str.fullmatch(r"-?\d{1,3}(,?\d{3})*(\.\d+)?").all()
-    if with_point and cells.str.contains(".", regex=False).any():
-        return cells.str.replace(",", "")
-    with_comma = cells.str.fullmatch(r"-?\d{1,3}(\.?\d{3})*(,\d+)?([eE][+-]?\d+)?").all()
-    if with_comma and (separator == ";" or not with_point):
-        return cells.str.replace(".", "").str.replace(",", ".")
-    return cells
+    With `as_typed` numbers too stay text, and only their decimal and thousands marks are evened out.
+    """
+    plain, columns = numerals(table), dict[str, pd.Series]()
+    for name in table.columns:
+        cells = table[name][table[name] != ""]
+        if name in plain:
+            cells = plain[name].combine_first(cells) if as_typed else as_numbers(plain[name])
+        elif cells.empty:
+            cells = cells.astype("Float64")
+        elif 0 < 2 * len(odd := odd_cells(cells)) < len(present(cells)):
+            warnings.warn(
+                f"Line {odd.index[0]} of {table.attrs['path']}: {odd.iloc[0]!r} is no plain number, so "
+                f"{name} is copied as text.",
+                stacklevel=2,
+            )
+        columns[name] = cells
+    return pd.DataFrame(columns, table.index)
 
 
 def write_table(path: FilePath, table: pd.DataFrame) -> None:
-    """Write a CSV file in which no text can run as a spreadsheet formula."""
+    """Write a CSV file that Excel decodes rightly, and in which no text can run as a formula."""
     table = table.rename(columns=inert)
     for name in table.columns[[dtype.kind == "O" for dtype in table.dtypes]]:
         table[name] = table[name].map({text: inert(text) for text in table[name].dropna().unique()})
-    with atomic(path) as scratch:
-        table.to_csv(scratch, index=False, float_format="%.10g", lineterminator="\n")
+    text = table.to_csv(index=False, float_format="%.10g", lineterminator="\n")
+    with atomic(path) as scratch:  # without a byte-order mark, Excel assumes the local code page
+        scratch.write_bytes(text.encode("ascii" if text.isascii() else "utf-8-sig"))
 
 
 def inert(text: object) -> object:
-    risky = isinstance(text, str) and re.match(r"[=+\-@\t\r]", text) and not re.fullmatch(r"[-+\d.,e]+", text)
-    return f"'{text}" if risky else text
+    risky = isinstance(text, str) and re.match(r"[=+\-@\t\r]", text)
+    return f"'{text}" if risky and not re.fullmatch(rf"{NUMBER}|[-+\d.,e]+|[-+/]+", str(text)) else text
 
 
-def _key(name: str) -> str:
-    return plain_name(name.lstrip("#")).replace("_", "")
+def _key(name: object) -> str:
+    return plain_name(str(name).lstrip("#")).replace("_", "")
 
 
 class _Reading:
@@ -138,15 +158,36 @@ class _Reading:
 
 
 def _readings(path: Path) -> list[_Reading]:
-    if path.suffix.lower() in (".xlsx", ".xlsm"):
-        try:
-            sheet = pd.read_excel(path, header=None, dtype=str, na_filter=False, engine="openpyxl")
-        except Exception as error:  # the zip, XML and workbook layers each have their own
-            raise ValueError(f"Cannot read {path} as an Excel workbook: {error}") from error
-        return [_Reading([[cell.strip() for cell in row] for row in sheet.to_numpy().tolist()], "")]
-
-    from charset_normalizer import from_path
-
-    text = from_path(path, threshold=1, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
-    lines = re.sub(r"\A# (?=\w)", "", str(text or ""))  # how numpy.savetxt begins a header
+    if _is_workbook(path):
+        return [_Reading(_first_sheet(path), "")]
+    lines = re.sub(r"\A# (?=\w)", "", read_text(path))  # how numpy.savetxt begins a header
     return [_Reading(lines, separator) for separator in ",;\t| "]
+
+
+def _is_workbook(path: Path) -> bool:
+    return path.suffix.lower() in (".xlsx", ".xlsm")
+
+
+def _first_sheet(path: Path) -> list[list[str]]:
+    from openpyxl import load_workbook
+
+    try:
+        with path.open("rb") as file:
+            sheet = load_workbook(file, read_only=True, data_only=True).worksheets[0]
+            sheet.reset_dimensions()  # which some programs state wrongly
+            return [[_as_shown(cell) for cell in row] for row in sheet.iter_rows()]
+    except Exception as error:  # the zip, XML and workbook layers each have their own
+        raise ValueError(f"Cannot read {path} as an Excel workbook: {error}") from error
+
+
+def _as_shown(cell: Any) -> str:
+    """An Excel cell's value, with the zeros that its format shows (007, 1.10), but never rounded."""
+    value = cell.value
+    if isinstance(value, bool):
+        return str(value).upper()
+    if isinstance(value, datetime):
+        return str(value).removesuffix(" 00:00:00")
+    if isinstance(value, int | float) and re.fullmatch(r"0+(\.0+)?", zeros := cell.number_format):
+        padded = f"{value:0{len(zeros) + (value < 0)}.{len(zeros.partition('.')[2])}f}"
+        value = padded if float(padded) == value else value
+    return "" if value is None else str(value).strip()

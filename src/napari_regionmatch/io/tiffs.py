@@ -60,7 +60,8 @@ def write_tiff(
             **options,
         )
         with tifffile.TiffFile(scratch, mode="r+") as tiff:  # tifffile's ImageJ mode refuses 32-bit integers
-            tiff.pages.first.tags.getall(_DESCRIPTION, [])[-1].overwrite(imagej.encode())
+            *_, last = (tag for tag in tiff.pages.first.tags if tag.code == _DESCRIPTION)
+            last.overwrite(imagej.encode())
 
 
 def write_labels(path: FilePath, labels: np.ndarray, spacing: tuple[float, ...], unit: str = "") -> None:
