@@ -11,7 +11,7 @@ from ..tree.tree import Tree
 from .own_tables import OwnTable, rows_by_node
 
 # Our tables have these beside the measurements.
-_RESERVED = ("label", "identity", "image", "name", "confidence", "node", "previous")
+_RESERVED = ("label", "identity", "image", "name", "confidence")
 
 
 def measured_table(

@@ -8,6 +8,7 @@ NUMBER = r"[+-]?(((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?|[iI]nf(
 MISSING = ("", "na", "n/a", "nan", "#n/a", "null", "none", "-")
 
 _GROUPED = r"[+-]?[1-9][0-9]{0,2}(,[0-9]{3})+(\.[0-9]+)?"
+_POINT_GROUPED = r"[+-]?[1-9][0-9]{0,2}\.[0-9]{3}"
 _SWAPPED = str.maketrans(".,", ",.")
 _NAME = r"[0-9]+[eE][0-9]+"  # 4E10 is an antibody; programs write 4E+10 or 4.0E10
 _WHOLE = r"[+-]?[0-9]+"
@@ -52,7 +53,10 @@ def as_numbers(plain: pd.Series) -> pd.Series:
 def _readings(cells: pd.Series) -> dict[str, pd.Series]:
     """The numbers, for each decimal mark that fits them all; for "" if they have no marks."""
     cells = present(cells)
-    if not _all(NUMBER, cells):
+    if _all(NUMBER, cells):
+        if not _all(f"[^.]*|{_POINT_GROUPED}", cells):  # the common case, kept quick
+            return {".": cells}
+    else:
         cells = cells.str.replace("−", "-").str.replace(r"(?<=\d)\s(?=\d{3}\b)", "", regex=True)
     if _all(_NAME, cells) or (_all(_WHOLE, cells) and cells.str.fullmatch(_LONG).any()):
         return {}

@@ -9,7 +9,7 @@ import pandas as pd
 
 SUMMARY = re.compile(
     r"((.+ )?(sub-?)?totals?|totale?\b.*|sum|summe|somme|suma|gesamt\w*|mean|average|avg|mittelwert|moyenne"
-    r"|median|sd|sem|st(d|d?\.? ?dev)|standard deviation|min(imum)?|max(imum)?|count|n)\.? ?:?",
+    r"|median|sd|sem|st(d|d?\.? ?dev)|standard deviation|min(imum)?|max(imum)?|count)\.? ?:?",
     re.IGNORECASE,
 )
 _EMPTY, _NUMBER, _TEXT = range(3)

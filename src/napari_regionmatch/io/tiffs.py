@@ -81,12 +81,14 @@ def _ome_description(
     dtype: np.dtype, sizes: dict[str, int], spacing: tuple[float, ...], unit: str, names: list[str]
 ) -> bytes | None:
     """OME-XML that gives the channels as the first axis, though ImageJ needs them stored plane by plane."""
+    from xml.sax.saxutils import quoteattr
+
     from tifffile import OmeXml
 
     if dtype.name in ("int64", "uint64"):  # which OME has no type for
         return None
     axes = "".join(axis for axis in "CZYXS" if axis in sizes)
-    about: dict[str, Any] = {"axes": axes, "Channel": {"Name": names} if names else {}}
+    about: dict[str, Any] = {"axes": axes}
     if unit in _OME_UNITS:
         for axis, size in zip("XYZ", spacing[::-1]):
             about |= {f"PhysicalSize{axis}": size, f"PhysicalSize{axis}Unit": unit}
@@ -96,4 +98,9 @@ def _ome_description(
     ]
     xml, stored = OmeXml(), (len(pages), 1, 1, sizes["Y"], sizes["X"], sizes.get("S", 1))
     xml.addimage(dtype, [sizes[axis] for axis in axes], stored, **about)
-    return re.sub("<TiffData [^>]*/>", "".join(pages), xml.tostring(declaration=True)).encode()
+    text = re.sub("<TiffData [^>]*/>", "".join(pages), xml.tostring(declaration=True))
+    for k, name in enumerate(names):  # tifffile does not escape quotes in every version
+        text = text.replace(
+            f'<Channel ID="Channel:0:{k}"', f'<Channel ID="Channel:0:{k}" Name={quoteattr(name)}'
+        )
+    return text.encode()
