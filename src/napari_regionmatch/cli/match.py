@@ -64,6 +64,8 @@ def _pairs(words: list[str]) -> tuple[tuple[int, ...], ...]:
             if not {"label_a", "label_b"} <= set(table):
                 raise ValueError(f"{word} needs the columns label_a and label_b.")
             table = table[(table["label_a"] != "") & (table["label_b"] != "")]
+            if table.empty:
+                raise ValueError(f"No row of {word} has both a label_a and a label_b.")
             columns = [
                 whole_numbers(table, name) for name in ("label_a", "label_b", "level") if name in table
             ]

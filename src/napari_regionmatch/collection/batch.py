@@ -215,10 +215,11 @@ def _gather(folders: list[Path], path: Path) -> None:
     """Stack the pairs' tables under one header, one at a time."""
     read = partial(pd.read_csv, dtype=str, na_filter=False, encoding="utf-8-sig")
     columns = list(dict.fromkeys(["pair", *(c for folder in folders for c in read(folder / LINKS, nrows=0))]))
-    with atomic(path) as scratch:
-        write_table(scratch, pd.DataFrame(columns=columns))
-        with scratch.open("a", encoding="utf-8", newline="") as file:
-            for k, folder in enumerate(folders):
-                report("Gathering the tables", k / len(folders))
-                table = read(folder / LINKS).assign(pair=inert(folder.name)).reindex(columns=columns)
-                table.to_csv(file, header=False, index=False, lineterminator="\n")
+    plain = all(folder.name.isascii() and (folder / LINKS).read_bytes().isascii() for folder in folders)
+    encoding = "ascii" if plain else "utf-8-sig"  # as `write_table` does it
+    with atomic(path) as scratch, scratch.open("w", encoding=encoding, newline="") as file:
+        pd.DataFrame(columns=columns).to_csv(file, index=False, lineterminator="\n")
+        for k, folder in enumerate(folders):
+            report("Gathering the tables", k / len(folders))
+            table = read(folder / LINKS).assign(pair=inert(folder.name)).reindex(columns=columns)
+            table.to_csv(file, header=False, index=False, lineterminator="\n")

@@ -86,6 +86,8 @@ def write_results(
 
     A `saved` result is one that was read from a file, and needs no new one.
     """
-    table = measured_table(matching, table_a=table_a, table_b=table_b, id_column=recipe.id_column)
+    table = measured_table(
+        matching, table_a=table_a, table_b=table_b, id_column=recipe.id_column, as_typed=True
+    )
     names = export_names(["table", "overview", *recipe.exports]) if saved else recipe.names
     return write_exports(matching, out, names, table, adding=saved)

@@ -80,9 +80,15 @@ class Series:
         labels = labels.reindex(columns=range(len(self.trees))).astype("Int64").set_axis(self.names, axis=1)
         return table.join(labels).reset_index()
 
-    def objects(self, tables: Sequence[OwnTable] = (), id_column: str | None = None) -> pd.DataFrame:
+    def objects(
+        self, tables: Sequence[OwnTable] = (), id_column: str | None = None, *, as_typed: bool = False
+    ) -> pd.DataFrame:
         """One row for each object of each image, with its measurements and, from `tables`, your own."""
-        return self._measured(tables, id_column).drop(columns=["node", "previous"]).reset_index(drop=True)
+        return (
+            self._measured(tables, id_column, as_typed)
+            .drop(columns=["node", "previous"])
+            .reset_index(drop=True)
+        )
 
     def lineage(self) -> pd.DataFrame:
         """The `parent` and `child` identities of splits and merges, and the `image` that first shows each.
@@ -145,7 +151,9 @@ class Series:
                 reached[second] = _chained(reached[first], step) if first else step
         return reached
 
-    def _measured(self, tables: Sequence[OwnTable], id_column: str | None) -> pd.DataFrame:
+    def _measured(
+        self, tables: Sequence[OwnTable], id_column: str | None, as_typed: bool = False
+    ) -> pd.DataFrame:
         if len(tables) not in (0, len(self.trees)):
             raise ValueError(
                 f"There are {len(self.trees)} images but {len(tables)} tables: give one for each."
@@ -154,9 +162,18 @@ class Series:
         for k, (tree, own) in enumerate(zip(self.trees, tables or [None] * len(self.trees))):
             rows = self._objects[self._objects["image"] == k].assign(name=self.names[k])
             measured = measurements(
-                tree, rows["node"].to_numpy(), self.unit, own, id_column, self.channels_of(k)
+                tree,
+                rows["node"].to_numpy(),
+                self.unit,
+                own,
+                id_column,
+                self.channels_of(k),
+                name=self.names[k],
+                as_typed=as_typed,
             )
-            parts.append(rows.join(measured.set_axis(rows.index)))
+            parts.append(
+                rows.join(measured.rename(columns={c: f"own_{c}" for c in rows}).set_axis(rows.index))
+            )
         return pd.concat(parts).sort_values(["identity", "image"])
 
     @cached_property

@@ -95,7 +95,7 @@ def write_series(
     list of str
         Why any image could not be aligned.
     """
-    objects = series.objects(tables, id_column)
+    objects = series.objects(tables, id_column, as_typed=True)
     out = ResultFolder.of(folder, [table for table in tables if isinstance(table, str | Path)])
     out.check(series_files(len(series.trees), aligned))
     with out.writing(["identities*/*.tif", "aligned_*/*.tif"]) as scratch:

@@ -68,8 +68,7 @@ def measurements(
     count = moments.mean.shape[1]
     numbered = {f"_{k}" if count > 1 else "": k for k in range(count)}
     table = pd.DataFrame(columns | _intensities(moments, numbered), nodes)
-    if unit := unit or ("px" if set(tree.spacing) == {1} else ""):
-        table["unit"] = unit
+    table["unit"] = unit or ("px" if set(tree.spacing) == {1} else "")
     if own is not None:
         joined = rows_by_node(tree, own, id_column, name, as_typed)
         taken = {*table.columns, *_RESERVED}

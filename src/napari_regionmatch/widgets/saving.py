@@ -56,7 +56,7 @@ class SavePanel(Container):
         self._save(
             path,
             EXPORTS["table"].file,
-            lambda to: write_table(to, measured_table(matching, table_a=a, table_b=b)),
+            lambda to: write_table(to, measured_table(matching, table_a=a, table_b=b, as_typed=True)),
         )
 
     def save_result(self, path: Path | None = None) -> None:

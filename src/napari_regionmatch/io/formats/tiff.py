@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ from .tiff_pages import page_array, pages_of
 
 _ASSOCIATED = re.compile(r"(label|macro|thumbnail|overview|preview|map|probability)([ _]?image)?", re.I)
 _POSITIONS = re.compile("[RPM]")  # tifffile's axes for stage positions and the tiles of a mosaic
+_WORTH_KEEPING = 2**22  # bytes
 
 
 class _Scene(NamedTuple):
@@ -25,6 +27,21 @@ class _Scene(NamedTuple):
 
 
 def open_tiff(path: Path, labels: bool) -> ImageFile:
+    """A series opens a movie for each frame, so a large file's list of pages is kept until it changes."""
+    about = split_name(path)[0].stat()
+    if about.st_size < _WORTH_KEEPING:
+        return _open(path, labels)
+    return _kept(
+        path, labels, (about.st_ino, about.st_size, about.st_mtime_ns, about.st_ctime_ns, Path.cwd())
+    )
+
+
+@lru_cache(8)
+def _kept(path: Path, labels: bool, state: tuple[object, ...]) -> ImageFile:
+    return _open(path, labels)
+
+
+def _open(path: Path, labels: bool) -> ImageFile:
     import tifffile
 
     tiff: Any

@@ -59,6 +59,4 @@ def open_nd2(path: Path, labels: bool) -> ImageFile:
 
 def _require(module: str, needs: str) -> None:
     if find_spec(module) is None:
-        raise ValueError(
-            f'{needs} an extra: pip install "napari-regionmatch[vendors]". Or export it as OME-TIFF.'
-        )
+        raise ValueError(f"{needs} a library: pip install {module}. Or export it as OME-TIFF.")
