@@ -39,5 +39,5 @@ def test_nd2():
 
 def test_a_missing_library_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "czifile", None)
-    with pytest.raises(ValueError, match=r"pip install .*\[vendors\]"):
+    with pytest.raises(ValueError, match="pip install czifile"):
         read_image(CZI)
