@@ -11,7 +11,8 @@ from numpy.typing import ArrayLike
 
 from ..dispatch import Weighted, match
 from ..io.exports import label_image
-from ..io.measurements import OwnTable, measurements
+from ..io.measurements import measurements
+from ..io.own_tables import OwnTable
 from ..matching.result import Matching
 from ..registration.mapping import DisplacementField, Mapping
 from ..settings import Settings
@@ -35,12 +36,15 @@ class Series:
         The `Matching` of each pair of images that was compared, keyed by their two positions.
     unit : str
         Of the trees' spacing, where known.
+    channels : list of lists of str
+        The names of each image's channels, where known.
     """
 
     trees: Sequence[Tree]
     names: Sequence[str]
     matchings: dict[tuple[int, int], Matching]
     unit: str = ""
+    channels: Sequence[Sequence[str]] = ()
 
     def __repr__(self) -> str:
         return f"<Series: {self.summary()}>"
@@ -77,9 +81,15 @@ class Series:
         labels = labels.reindex(columns=range(len(self.trees))).astype("Int64").set_axis(self.names, axis=1)
         return table.join(labels).reset_index()
 
-    def objects(self, tables: Sequence[OwnTable] = (), id_column: str | None = None) -> pd.DataFrame:
+    def objects(
+        self, tables: Sequence[OwnTable] = (), id_column: str | None = None, *, as_typed: bool = False
+    ) -> pd.DataFrame:
         """One row for each object of each image, with its measurements and, from `tables`, your own."""
-        return self._measured(tables, id_column).drop(columns=["node", "previous"]).reset_index(drop=True)
+        return (
+            self._measured(tables, id_column, as_typed)
+            .drop(columns=["node", "previous"])
+            .reset_index(drop=True)
+        )
 
     def lineage(self) -> pd.DataFrame:
         """The `parent` and `child` identities of splits and merges, and the `image` that first shows each.
@@ -96,6 +106,9 @@ class Series:
         ids[own["node"]] = own["identity"]
         widest = np.min_scalar_type(max(len(self._objects) and self._objects["identity"].max(), 2**16 - 1))
         return label_image(tree, ids, level).astype(widest, copy=False)
+
+    def channels_of(self, image: int) -> Sequence[str]:
+        return self.channels[image] if self.channels else ()
 
     def tracks(self, level: int = -1) -> tuple[np.ndarray, dict[int, list[int]]]:
         """The `data` and `graph` of a napari Tracks layer, in each image's own pixels."""
@@ -139,7 +152,9 @@ class Series:
                 reached[second] = _chained(reached[first], step) if first else step
         return reached
 
-    def _measured(self, tables: Sequence[OwnTable], id_column: str | None) -> pd.DataFrame:
+    def _measured(
+        self, tables: Sequence[OwnTable], id_column: str | None, as_typed: bool = False
+    ) -> pd.DataFrame:
         if len(tables) not in (0, len(self.trees)):
             raise ValueError(
                 f"There are {len(self.trees)} images but {len(tables)} tables: give one for each."
@@ -147,8 +162,19 @@ class Series:
         parts = []
         for k, (tree, own) in enumerate(zip(self.trees, tables or [None] * len(self.trees))):
             rows = self._objects[self._objects["image"] == k].assign(name=self.names[k])
-            measured = measurements(tree, rows["node"].to_numpy(), self.unit, own, id_column)
-            parts.append(rows.join(measured.set_axis(rows.index)))
+            measured = measurements(
+                tree,
+                rows["node"].to_numpy(),
+                self.unit,
+                own,
+                id_column,
+                self.channels_of(k),
+                name=self.names[k],
+                as_typed=as_typed,
+            )
+            parts.append(
+                rows.join(measured.rename(columns={c: f"own_{c}" for c in rows}).set_axis(rows.index))
+            )
         return pd.concat(parts).sort_values(["identity", "image"])
 
     @cached_property

@@ -9,8 +9,8 @@ from ..problem import Problem
 from ..progress import report
 from ..registration.judge import Refusal
 from ..registration.mapping import Mapping
-from ..registration.register import Registration, register
 from ..registration.plane_spacing import with_plane_spacing
+from ..registration.register import Registration, register
 from ..tree.links import among
 from .candidates import Candidates
 from .confidence import Decision, decide

@@ -18,7 +18,11 @@ def local_trust(evidence: Evidence, decision: Decision) -> list[np.ndarray]:
     unlinked = [~np.isin(cloud.nodes, nodes) for cloud, nodes in zip(clouds, decision.links.T)]
     trust = []
     for side in (0, 1):
-        doubt, lone, others = evidence.disputed[side] * ~evidence.anchored[side], unlinked[side], centres[1 - side][unlinked[1 - side]]
+        doubt, lone, others = (
+            evidence.disputed[side] * ~evidence.anchored[side],
+            unlinked[side],
+            centres[1 - side][unlinked[1 - side]],
+        )
         if lone.any() and len(others):
             stranded = nearest(KDTree(others), centres[side][lone], 1)[0][:, 0] < _REACH * placement.b.pitch
             doubt[lone] = np.maximum(doubt[lone], stranded * -np.expm1(evidence.backing[side][lone]))

@@ -75,7 +75,9 @@ class Evidence:
         A lost object leaves a gap. Where both sides have objects and they do not fit, the tissue is other.
         """
         placement, shares = self.placement, []
-        for axis, cloud, bodies, anchored in zip((1, 0), (placement.a, placement.b), placement.bodies, self.anchored):
+        for axis, cloud, bodies, anchored in zip(
+            (1, 0), (placement.a, placement.b), placement.bodies, self.anchored
+        ):
             contested = ~anchored & (2 * placement.shared.sum(axis) > bodies.area)
             core = contested & (contested[cloud.neighbours].sum(1) >= _PATCH) & anchored.any()
             shares.append(np.minimum(core[cloud.neighbours].sum(1) / 2, 1))
@@ -284,7 +286,9 @@ class Evidence:
         """How disputed each link's place is; and that again where one of its objects touches no anchor."""
         clouds = self.placement.a, self.placement.b
         disputed = np.maximum(*(own[objects] for own, objects in zip(self.disputed, links.T)))
-        adrift = [(cloud.contacts @ anchored == 0)[k] for cloud, anchored, k in zip(clouds, self.anchored, links.T)]
+        adrift = [
+            (cloud.contacts @ anchored == 0)[k] for cloud, anchored, k in zip(clouds, self.anchored, links.T)
+        ]
         return disputed, disputed * (adrift[0] | adrift[1])
 
     def _kept_contacts(self, links: np.ndarray) -> np.ndarray:

@@ -89,7 +89,10 @@ class Cloud:
         # On a dome or along a channel, they crowd into a thin part of that ball, and so do any others.
         offsets = self.points[self.neighbours] - self.points[:, None]
         offsets -= offsets.mean(1, keepdims=True)
-        widths = np.linalg.eigvalsh(offsets.swapaxes(1, 2) @ offsets / offsets.shape[1]) + (_BLUR * self.pitch) ** 2
+        widths = (
+            np.linalg.eigvalsh(offsets.swapaxes(1, 2) @ offsets / offsets.shape[1])
+            + (_BLUR * self.pitch) ** 2
+        )
         thinness = np.log(widths[:, -1:] / widths) / 2 - _THIN_BY_CHANCE
         return np.log(in_ball) + thinness.clip(0).sum(1)
 

@@ -131,13 +131,17 @@ class _Search:
             return
         drift = np.median(np.linalg.norm(np.subtract(*pose.points), axis=1))
         if pose.evidence > _IF_GIVEN and not pose.snug:  # the median, since one flip may be the true pose
-            self.shared = float(np.median([self._best_of(seeds).evidence for seeds in flipped(self.a, starts)]))
+            self.shared = float(
+                np.median([self._best_of(seeds).evidence for seeds in flipped(self.a, starts)])
+            )
         self._keep(pose, given=bool(drift < self.a.pitch / 2 and 2 * len(pose) > len(self.b)))
 
     def _best_of(self, seeds: Seeds) -> ObjectPose:
         """One transform, propagated from those of its seeds that promise most."""
         best = np.argsort(-self.propagator.screen(seeds), kind="stable")[: 3 if len(self.a) < 500 else 1]
-        return max((self.propagator.grow(seeds, k, trusted=True) for k in best), key=lambda pose: pose.evidence)
+        return max(
+            (self.propagator.grow(seeds, k, trusted=True) for k in best), key=lambda pose: pose.evidence
+        )
 
     def _try_pins(self) -> None:
         """All the pins together, and each with its nearest few, since they may lie on several pieces."""

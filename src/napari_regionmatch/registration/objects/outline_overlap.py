@@ -51,7 +51,11 @@ def overlap_poses(a: Cloud, b: Cloud, settings: Settings) -> list[ObjectPose]:
     )
     decoys = [overlap.mismatches(np.tile(eye, (len(steps), 1, 1)), steps)]
     if len(a) >= _ROW:
-        decoys.append(overlap.mismatches(np.tile(eye, (_DECOYS // 3, 1, 1)), overlap.steps_among_neighbours(_DECOYS // 3)))
+        decoys.append(
+            overlap.mismatches(
+                np.tile(eye, (_DECOYS // 3, 1, 1)), overlap.steps_among_neighbours(_DECOYS // 3)
+            )
+        )
     linears, shifts = eye[None], np.zeros((1, ndim))
     if len(a) > 1 and len(b) <= HANDFUL:
         some = turns[:: len(turns) // _DECOYS]
@@ -86,7 +90,9 @@ def overlap_poses(a: Cloud, b: Cloud, settings: Settings) -> list[ObjectPose]:
             fits=fits[paired],
             jacobian=linear,
             evidence=float(evidence),
-            needed=max(_IF_TURNED[ndim] if k > 1 else min(_IF_GIVEN, 1.5 * len(a)) + k, _LEAST_FIT * seen.sum()),
+            needed=max(
+                _IF_TURNED[ndim] if k > 1 else min(_IF_GIVEN, 1.5 * len(a)) + k, _LEAST_FIT * seen.sum()
+            ),
             given=k == 0,
             snug=bool(typical < 2 * _SAME_OUTLINE),
         )
@@ -137,7 +143,9 @@ class _Overlap:
         """(count, samples, ndim) shifts of each object that keep it in its own row, layer or dome."""
         a, rng = self.a, np.random.default_rng(0)
         near = a.points[a.neighbours[self.objects, :4]] - a.points[self.objects, None]
-        return np.einsum("pnk,nki->pni", rng.uniform(-0.7, 0.7, (count, *near.shape[:2])), near)[:, self.owners]
+        return np.einsum("pnk,nki->pni", rng.uniform(-0.7, 0.7, (count, *near.shape[:2])), near)[
+            :, self.owners
+        ]
 
     def mismatches(self, linears: np.ndarray, shifts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For (P, n) poses and objects: one less the IoU with all that nests with it, and the main partner.

@@ -55,7 +55,9 @@ def flipped(a: Cloud, objects: np.ndarray) -> Iterator[Seeds]:
     centre, axes = a.points.mean(0), np.linalg.eigh(np.cov(a.points.T))[1]
     for signs in ((1, -1), (-1, 1), (-1, -1)):
         flip = axes * np.r_[np.ones(len(axes) - 2), signs] @ axes.T
-        yield Seeds(objects, (a.points[objects] - centre) @ flip + centre, np.tile(flip, (len(objects), 1, 1)))
+        yield Seeds(
+            objects, (a.points[objects] - centre) @ flip + centre, np.tile(flip, (len(objects), 1, 1))
+        )
 
 
 def centred(a: Cloud, b: Cloud) -> Seeds:

@@ -114,7 +114,14 @@ def _as_given(pose: PixelPose, aligned: bool) -> PixelPose:
 def _as_searched(pose: PixelPose, needed: float) -> PixelPose:
     """A pose that stood out among those that its source tried needs less evidence from the sites."""
     prominent = pose.prominence >= _WITNESS
-    return replace(pose, needed=max(needed - pose.prominence, _WITNESS) if prominent else needed if pose.snug else _BEYOND_DOUBT)
+    return replace(
+        pose,
+        needed=max(needed - pose.prominence, _WITNESS)
+        if prominent
+        else needed
+        if pose.snug
+        else _BEYOND_DOUBT,
+    )
 
 
 def _true_scale(problem: Problem) -> float:
