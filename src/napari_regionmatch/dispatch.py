@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ._kernels import in_threads
+from .matching.default_weights import DEFAULT_WEIGHTS
 from .matching.result import Matching, swapped
 from .problem import Problem
 from .settings import Settings
@@ -117,11 +118,7 @@ def why_inapplicable(model: Weighted | None, settings: Settings, *mask_counts: i
         return ""
     if settings.method == "appearance":
         return "The learned weights were not used: they are for one specimen, not for similar objects."
-    if all(mask_counts):
-        from .matching.objects.object_pass import WEIGHTS
-    else:
-        from .matching.nodes.node_features import WEIGHTS
-    if model.weights.keys() <= WEIGHTS.keys():
+    if model.weights.keys() <= DEFAULT_WEIGHTS["objects" if all(mask_counts) else "nodes"].keys():
         return ""
     kind = "two masks" if all(mask_counts) else "an image without masks"
     return f"The learned weights were not used: they were not learned for matching {kind}."

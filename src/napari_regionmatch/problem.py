@@ -21,6 +21,8 @@ class Problem:
         The nodes that lie in the region of interest.
     weights : dict
         Learned weights, by feature name, that replace the method's own.
+    backward : bool
+        The sides have been swapped, so that `a` is the user's B.
     """
 
     a: Tree
@@ -31,6 +33,13 @@ class Problem:
     pinned: np.ndarray = field(default_factory=no_links)
     rejected: np.ndarray = field(default_factory=no_links)
     weights: dict[str, float] = field(default_factory=dict)
+    backward: bool = False
+
+    @property
+    def may_merge(self) -> tuple[bool, bool]:
+        """Whether several objects of `a` may be one match, and whether several of `b` may."""
+        fusions, divisions = self.settings.mergers and self.settings.fusions, self.settings.mergers
+        return (divisions, fusions) if self.backward else (fusions, divisions)
 
     @classmethod
     def whole(
@@ -48,4 +57,5 @@ class Problem:
             allowed_b=self.allowed_a,
             pinned=self.pinned[:, ::-1],
             rejected=self.rejected[:, ::-1],
+            backward=not self.backward,
         )

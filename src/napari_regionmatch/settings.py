@@ -45,6 +45,10 @@ class Settings:
         Appearance: similar objects may be turned any way. Otherwise they stand about the same way up.
     solver
         Appearance: choose consistent pairs with our "fast" solvers, or the paper's "replicator" dynamics.
+    tracking
+        Layout: the two are frames of one recording, so they are related for certain and roughly in place.
+    fusions
+        Layout: allow several objects of A to become one of B. Without, objects may still divide.
     """
 
     method: Literal["layout", "appearance"] = "layout"
@@ -60,6 +64,8 @@ class Settings:
     shape: Literal["moments", "slices"] = "moments"
     rotation_invariant: bool = True
     solver: Literal["fast", "replicator"] = "fast"
+    tracking: bool = False
+    fusions: bool = True
 
     def __post_init__(self) -> None:
         for field in fields(self):
@@ -82,10 +88,10 @@ class Settings:
         if self.method == "layout":
             return ["preset", "xi", "shape", "rotation_invariant", "solver"]
         if self.preset == "improved":
-            return ["hierarchy", "shape"]
-        return ["hierarchy", "aligned", "mirror", "known_scale"] + ["rotation_invariant"] * (
-            self.shape != "slices"
-        )
+            return ["hierarchy", "shape", "tracking", "fusions"]
+        return ["hierarchy", "aligned", "mirror", "known_scale", "tracking", "fusions"] + [
+            "rotation_invariant"
+        ] * (self.shape != "slices")
 
     def warn_of_ignored(self) -> None:
         """Name the settings that were changed from their defaults to no effect."""

@@ -1,6 +1,7 @@
 """Candidate pairs, scored as features times named weights."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -42,6 +43,24 @@ class Candidates:
     def __len__(self) -> int:
         return len(self.a)
 
+    def __getitem__(self, rows: np.ndarray) -> "Candidates":
+        places = np.full(len(self), -1)
+        places[rows] = np.arange(len(rows))
+        owners, features = places[self.owners], {name: values[rows] for name, values in self.features.items()}
+        kept = owners >= 0
+        return replace(
+            self,
+            a=self.a[rows],
+            b=self.b[rows],
+            links=self.links[kept],
+            owners=owners[kept],
+            features=features,
+        )
+
+    def table(self, names: Iterable[str]) -> np.ndarray:
+        """(K, F) the features with these names. Those that do not apply here, such as nesting, are 0."""
+        return np.stack([self.features.get(name, np.zeros(len(self))) for name in names], 1)
+
     def scores(self, learned: dict[str, float]) -> np.ndarray:
         """(K,) features times weights. Learned weights replace the method's own, by name."""
         weights = self.weights | learned
@@ -54,12 +73,12 @@ class Candidates:
     def permitted(self, problem: Problem) -> np.ndarray:
         """(K,) whether each candidate is in the regions of interest and clear of the user's own decisions."""
         barred = self.asserting(problem.rejected)
-        for regions, allowed, pinned in zip(
-            (self.a, self.b), (problem.allowed_a, problem.allowed_b), problem.pinned.T
+        for regions, allowed, pinned, may_merge in zip(
+            (self.a, self.b), (problem.allowed_a, problem.allowed_b), problem.pinned.T, problem.may_merge
         ):
             closed = ~allowed
             closed[pinned] = True
-            barred |= regions.sources @ closed > 0
+            barred |= (regions.sources @ closed > 0) | ((regions.sizes > 1) & (not may_merge))
         return ~barred
 
     @cached_property

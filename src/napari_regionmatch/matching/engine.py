@@ -1,4 +1,4 @@
-"""The one loop for masks, images and points: register, then score, select and refit until the links settle."""
+"""The one loop for masks, images and points: register, then score, select and refit until links settle."""
 
 from dataclasses import replace
 from typing import NamedTuple, Protocol, Self
@@ -13,10 +13,10 @@ from ..registration.plane_spacing import with_plane_spacing
 from ..registration.register import Registration, register
 from ..tree.links import among
 from .candidates import Candidates
-from .confidence import Decision, decide
+from .confidence import Decision, decide, with_exchanges
 from .result import Matching
 
-_MOST_PASSES = 6
+_MOST_PASSES = 16
 _SETTLED = 0.005  # the share of links that may still change
 
 
@@ -32,7 +32,7 @@ class Pass(Protocol):
     def mapping(self, decision: Decision) -> Mapping: ...
 
     def trust(self, decision: Decision) -> tuple[np.ndarray, np.ndarray]:
-        """For each node of A and of B, the chance that the map holds there and that its candidates are all."""
+        """For each node of A and of B, the chance that the map holds there."""
 
 
 class Outcome(NamedTuple):
@@ -58,22 +58,25 @@ def match_layout(problem: Problem) -> Matching:
     )
 
 
-def settle(problem: Problem, registration: Registration | None = None) -> Outcome | Refusal:
+def settle(
+    problem: Problem, registration: Registration | None = None, passes: int = _MOST_PASSES
+) -> Outcome | Refusal:
     """The candidates and the choice among them, once both have settled."""
     found = registration or register(problem)
     if isinstance(found, Refusal):
         return found
     current, earlier = _first_pass(problem, found), found.links
-    for number in range(_MOST_PASSES):
-        report("Matching regions", number / _MOST_PASSES)
+    for number in range(passes):
+        report("Matching regions", number / passes)
         decision = decide(current.candidates, problem)
         changed = len(earlier) + len(decision.links) - 2 * among(decision.links, earlier).sum()
-        settled = number == _MOST_PASSES - 1 or (number and changed <= _SETTLED * len(decision.links))
+        settled = number == passes - 1 or (number and changed <= _SETTLED * len(decision.links))
         if settled or not len(decision.chosen) or not (following := current.following(decision)):
             break
         current, earlier = following, decision.links
     if not len(decision.links):
         return Refusal.NO_PAIRS
+    decision = with_exchanges(decision, current.candidates, problem)
     return Outcome(current, decision.tempered(problem, *current.trust(decision)), found.warning)
 
 

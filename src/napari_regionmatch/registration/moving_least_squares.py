@@ -13,7 +13,10 @@ from ..tree.tree import Tree
 from .mapping import DisplacementField, Mapping
 from .transforms import Affine, fit_affine
 
-_WINDOWS = (10, 20, 40)
+# Anchors in each local fit, and a cost by which a stiffer map wins a near tie: pairs confirm the map that chose them.
+_WINDOWS = {10: 1.09, 20: 1.05, 40: 1.02}
+_TRIED = 400  # anchors on which the windows are compared
+_INLIERS = 0.8
 _CHUNK = 2**16
 
 
@@ -21,7 +24,8 @@ _CHUNK = 2**16
 class Warp:
     """The map of one piece of tissue: near each place, the affine through its `window` nearest anchors.
 
-    With a window of 0, `affine` holds everywhere.
+    With a window of 0, `affine` holds everywhere. Otherwise the map goes the share `bending` of the way from
+    `affine` to the local ones.
     """
 
     sources: np.ndarray
@@ -29,6 +33,7 @@ class Warp:
     weights: np.ndarray
     affine: Affine
     window: int = 0
+    bending: float = 1.0
 
     @classmethod
     def fit(
@@ -47,19 +52,21 @@ class Warp:
         stiff = replace(still, affine=fit_affine(sources, targets, weights, guess))
         if window is not None:
             return replace(stiff, window=window if count > 4 * ndim else 0)
-        sample = np.arange(0, count, count // 400 + 1)
-
-        def error(warp: Warp) -> float:
-            misses = np.linalg.norm(warp.at(sources[sample], sample)[0] - targets[sample], axis=1)
-            return float(np.average(np.minimum(misses, np.quantile(misses, 0.8)), weights=weights[sample]))
-
-        options = [still, stiff, *(replace(stiff, window=k) for k in _WINDOWS if k < count)]
-        # The affine has seen the anchors that it is scored on. Simpler maps win near ties.
-        seen = 1 + 2 * (ndim + 1) / count
-        errors = (
-            np.array([error(option) for option in options]) * np.r_[1, seen, 1.12, 1.09, 1.06][: len(options)]
-        )
-        return options[int(np.argmin(errors.round(9)))]
+        sample = np.arange(0, count, count // _TRIED + 1)
+        places, own = sources[sample], weights[sample]
+        rigid = stiff(places)
+        # The affine has seen the anchors that it is scored on.
+        options = [(still, places, 1.0), (stiff, rigid, 1 + 2 * (ndim + 1) / count)]
+        for size in (k for k in _WINDOWS if k < count):
+            bends = replace(stiff, window=size).at(places, sample)[0] - rigid
+            gain, spread = (own @ (bends * x).sum(1) for x in (targets[sample] - rigid, bends))
+            share = float(np.clip(gain / (spread or 1), 0, 1))
+            options.append(
+                (replace(stiff, window=size, bending=share), rigid + share * bends, _WINDOWS[size])
+            )
+        misses = np.linalg.norm([landed - targets[sample] for _, landed, _ in options], axis=2)
+        errors = np.minimum(misses, np.quantile(misses, _INLIERS, axis=1, keepdims=True)) @ own / own.sum()
+        return options[np.argmin((errors * [cost for *_, cost in options]).round(9))][0]
 
     @cached_property
     def index(self) -> KDTree:
@@ -67,7 +74,7 @@ class Warp:
 
     @cached_property
     def inverse(self) -> "Warp":
-        return Warp(self.targets, self.sources, self.weights, self.affine.inverse, self.window)
+        return Warp(self.targets, self.sources, self.weights, self.affine.inverse, self.window, self.bending)
 
     def __call__(self, places: np.ndarray) -> np.ndarray:
         return self.at(places)[0]
@@ -86,8 +93,8 @@ class Warp:
             weights = taper * self.weights[anchors] * (anchors != without[start : start + _CHUNK, None])
             ridge = 0.02 * distances[:, -1] ** 2 + 1e-300
             parts.append(_local_affines(self.sources, self.targets, anchors, weights, chunk, linear, ridge))
-        landed, jacobians = zip(*parts)
-        return np.concatenate(landed), np.concatenate(jacobians)
+        (landed, jacobians), rigid = map(np.concatenate, zip(*parts)), self.affine(places)
+        return rigid + self.bending * (landed - rigid), linear + self.bending * (jacobians - linear)
 
 
 def owners(warps: Sequence[Warp], places: np.ndarray) -> np.ndarray:
@@ -97,15 +104,18 @@ def owners(warps: Sequence[Warp], places: np.ndarray) -> np.ndarray:
     return np.argmin([nearest(warp.index, places, 1)[0][:, 0] for warp in warps], axis=0)
 
 
-def as_mapping(warps: Sequence[Warp], a: Tree, b: Tree, pitches: Sequence[float]) -> Mapping:
+def as_mapping(
+    warps: Sequence[Warp],
+    a: Tree,
+    b: Tree,
+    pitches: Sequence[float],
+    points_a: np.ndarray,
+    points_b: np.ndarray,
+) -> Mapping:
     """The pieces' maps as one, both ways, on grids about `pitches` apart in A and in B."""
-    return Mapping(
-        as_field(warps, a, b, pitches[0]),
-        as_field([warp.inverse for warp in warps], b, a, pitches[1]),
-        np.concatenate([warp.sources for warp in warps]) / a.spacing,
-        np.concatenate([warp.targets for warp in warps]) / b.spacing,
-        *(a.shape, b.shape, a.spacing, b.spacing),
-    )
+    forward = as_field(warps, a, b, pitches[0])
+    backward = as_field([warp.inverse for warp in warps], b, a, pitches[1])
+    return Mapping(forward, backward, points_a, points_b, a.shape, b.shape, a.spacing, b.spacing)
 
 
 def as_field(warps: Sequence[Warp], a: Tree, b: Tree, pitch: float) -> DisplacementField:

@@ -8,7 +8,6 @@ import numpy as np
 from ..problem import Problem
 from ..tree.build import build_tree
 from ..tree.links import linked_groups, no_links
-from ..tree.regions import Regions
 from .judge import Accepted, Refusal, judge
 from .moving_least_squares import Warp
 from .objects.cloud import Cloud
@@ -26,33 +25,25 @@ _UNCONFIRMED = 0.5  # the probability of such a pose
 
 
 class Piece(NamedTuple):
-    """A piece of tissue that moved as one: the pairs of regions that its map is fitted to, and their weights."""
+    """A piece of tissue that moved as one, with the weighted anchors that its map is fitted to.
 
-    a: Regions
-    b: Regions
+    `nodes` are the nodes of A at the anchors' `sources`.
+    """
+
+    nodes: np.ndarray
+    sources: np.ndarray
+    targets: np.ndarray
     weights: np.ndarray
     jacobian: np.ndarray
     probability: float = 1.0
 
-    @classmethod
-    def of_nodes(
-        cls,
-        problem: Problem,
-        links: np.ndarray,
-        weights: np.ndarray,
-        jacobian: np.ndarray,
-        probability: float = 1.0,
-    ) -> "Piece":
-        a, b = Regions.from_padded(problem.a, links[:, :1]), Regions.from_padded(problem.b, links[:, 1:])
-        return cls(a, b, weights, jacobian, probability)
-
     def warp(self) -> Warp:
-        return Warp.fit(self.a.moments.centroid, self.b.moments.centroid, self.weights, self.jacobian)
+        return Warp.fit(self.sources, self.targets, self.weights, self.jacobian)
 
-    def anchor_of_nodes(self) -> np.ndarray:
-        """The pair that each node of A is part of, or -1."""
-        anchors = np.full(len(self.a.tree), -1)
-        anchors[self.a.nodes] = np.repeat(np.arange(len(self.a)), self.a.sizes)
+    def anchor_of_nodes(self, count: int) -> np.ndarray:
+        """The anchor at each of A's `count` nodes, or -1."""
+        anchors = np.full(count, -1)
+        anchors[self.nodes] = np.arange(len(self.nodes))
         return anchors
 
 
@@ -79,10 +70,31 @@ class Registration:
     warning: str = ""
 
     @classmethod
-    def of_pairs(cls, pieces: list[Piece], warning: str = "") -> "Registration":
-        """From pieces whose pairs are of single nodes, which are then the first links."""
-        links = np.concatenate([np.c_[piece.a.nodes, piece.b.nodes] for piece in pieces])
-        return cls(pieces, links, np.concatenate([piece.weights for piece in pieces]), warning=warning)
+    def of_links(
+        cls,
+        problem: Problem,
+        links: np.ndarray,
+        chances: np.ndarray,
+        jacobian: np.ndarray,
+        probability: float = 1.0,
+    ) -> "Registration":
+        """One piece through (K, 2) pairs of nodes, with roughly the linear part `jacobian`."""
+        sources, targets = problem.a.moments.centroid[links[:, 0]], problem.b.moments.centroid[links[:, 1]]
+        return cls([Piece(links[:, 0], sources, targets, chances, jacobian, probability)], links, chances)
+
+    @classmethod
+    def of_poses(cls, problem: Problem, found: list[Accepted[ObjectPose]]) -> "Registration":
+        """One piece for each pose."""
+        parts = [
+            cls.of_links(problem, pose.links, pose.belief, pose.jacobian, probability)
+            for pose, probability in ((piece.hypothesis, piece.probability) for piece in found)
+        ]
+        links, chances = (np.concatenate(column) for column in zip(*((p.links, p.confidence) for p in parts)))
+        return cls([part.pieces[0] for part in parts], links, chances)
+
+    @classmethod
+    def in_place(cls, problem: Problem, probability: float = 1.0) -> "Registration":
+        return cls.of_links(problem, no_links(), np.empty(0), np.eye(problem.a.ndim), probability)
 
 
 def register(problem: Problem) -> Registration | Refusal:
@@ -92,6 +104,8 @@ def register(problem: Problem) -> Registration | Refusal:
     levels = sorted(object_levels(problem), key=lambda level: -min(map(len, level)))
     if not levels:
         return Refusal.NO_OBJECTS
+    if problem.settings.tracking:
+        return Registration.in_place(problem)
     if not (problem.a.has_pixels and problem.b.has_pixels):
         return _by_centres(problem, levels)
     if twins := _with_itself(problem, levels):
@@ -139,9 +153,7 @@ def _with_itself(problem: Problem, levels: list[tuple[Cloud, Cloud]]) -> Registr
     ):
         return None
     nodes = np.concatenate([np.intersect1d(near.nodes, far.nodes) for near, far in levels])
-    return Registration.of_pairs(
-        [Piece.of_nodes(problem, np.c_[nodes, nodes], np.ones(len(nodes)), np.eye(a.ndim))]
-    )
+    return Registration.of_links(problem, np.c_[nodes, nodes], np.ones(len(nodes)), np.eye(a.ndim))
 
 
 def _by_centres(problem: Problem, levels: list[tuple[Cloud, Cloud]]) -> Registration | Refusal:
@@ -150,7 +162,7 @@ def _by_centres(problem: Problem, levels: list[tuple[Cloud, Cloud]]) -> Registra
         pins = np.c_[a.index_of(problem.pinned[:, 0]), b.index_of(problem.pinned[:, 1])]
         found = search_objects(a, b, problem.settings, pins[(pins >= 0).all(1)])
         if not isinstance(found, Refusal):
-            return Registration.of_pairs([_piece(problem, piece) for piece in found])
+            return Registration.of_poses(problem, found)
         refusals.append(found)
     return refusals[0]
 
@@ -160,17 +172,10 @@ def _by_outlines(problem: Problem, levels: list[tuple[Cloud, Cloud]]) -> Registr
         found = judge(overlap_poses(a, b, problem.settings))
         if isinstance(found, Refusal):
             continue
-        pose = found[0].hypothesis
-        if pose.given:  # where objects are cut differently, their centres would only bend the map
-            return Registration([_piece(problem, replace(found[0], hypothesis=pose.only(np.arange(0))))])
-        return Registration.of_pairs([_piece(problem, found[0])])
+        if found[0].hypothesis.given:  # where objects are cut differently, centres would only bend the map
+            return Registration.in_place(problem, found[0].probability)
+        return Registration.of_poses(problem, found[:1])
     return Refusal.UNRELATED
-
-
-def _piece(problem: Problem, accepted: Accepted[ObjectPose]) -> Piece:
-    pose = accepted.hypothesis
-    links = np.c_[pose.a.nodes[pose.pairs[:, 0]], pose.b.nodes[pose.pairs[:, 1]]]
-    return Piece.of_nodes(problem, links, pose.belief, pose.jacobian, accepted.probability)
 
 
 def _by_pins(problem: Problem) -> Registration | None:
@@ -182,7 +187,14 @@ def _by_pins(problem: Problem) -> Registration | None:
     jacobian = (
         fit_similarity(x, y, None if told else False) if x.any() and y.any() else np.eye(problem.a.ndim)
     )
-    piece = Piece(a, b, np.ones(len(a)), jacobian, _UNCONFIRMED)
+    piece = Piece(
+        a.nodes[a.starts[:-1]],
+        a.moments.centroid,
+        b.moments.centroid,
+        np.ones(len(a)),
+        jacobian,
+        _UNCONFIRMED,
+    )
     return Registration([piece], problem.pinned, np.ones(len(problem.pinned)), warning=PINS_ALONE)
 
 
@@ -217,6 +229,4 @@ def _by_own_images(problem: Problem, a: Cloud, b: Cloud) -> Registration | None:
         np.c_[a.nodes[shared.row], b.nodes[shared.col]][same],
         np.diag(b.tree.spacing) @ linear / a.tree.spacing,
     )
-    return Registration.of_pairs(
-        [Piece.of_nodes(problem, links, np.ones(len(links)), jacobian, found.flow.probability)]
-    )
+    return Registration.of_links(problem, links, np.ones(len(links)), jacobian, found.flow.probability)

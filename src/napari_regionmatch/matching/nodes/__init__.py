@@ -1,1 +1,1 @@
-"""NodePairs and their features where a side is an image's whole tree."""
+"""Candidates and their features where a side is an image's whole tree."""

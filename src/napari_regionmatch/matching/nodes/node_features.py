@@ -7,23 +7,11 @@ from ...progress import report
 from ...tree.moments import Moments
 from ...tree.regions import Regions
 from ..candidates import Candidates
+from ..default_weights import DEFAULT_WEIGHTS
 from .displaced_objects import displaced_pairs
 from .node_candidates import MOST_SOURCES, NodePairs, overlapping
 from .overlay import Overlay
 
-# A score is the log of the odds that a pair is right.
-WEIGHTS = {
-    "pair": -7.0,
-    "overlap": 16.0,
-    "shape": -2.0,
-    "tone": -0.5,
-    "neighbours": -14.0,
-    "descendants": 1.0,
-    "extra_sources": -0.7,
-    "background": -8.0,
-    "moved": 12.5,
-    "distance": -1.0,
-}
 _CAUTION = np.log(2)  # a wrong pair costs twice what a missed one does
 _SETTLED = 1.0  # the score from which a region needs no partner further afield
 
@@ -59,7 +47,9 @@ def described(overlay: Overlay, candidates: NodePairs, distances: np.ndarray, hi
         "moved": moved * 1.0,
         "distance": np.r_[np.zeros(len(a) - len(distances)), distances],
     }
-    return Candidates(a, b, *candidates.links(overlay), features, WEIGHTS, _CAUTION, approximate=True)
+    return Candidates(
+        a, b, *candidates.links(overlay), features, DEFAULT_WEIGHTS["nodes"], _CAUTION, approximate=True
+    )
 
 
 def _shape_change(a: Moments, b: Moments, linear: np.ndarray) -> np.ndarray:

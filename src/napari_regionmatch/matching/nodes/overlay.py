@@ -16,7 +16,7 @@ from ...tree.tree import Tree
 
 _UNSEEN = 0.4  # what a pixel beyond the other image's field counts for
 _FAINT = 1.2  # the contrast from which a dim node is no longer background
-_EMPTY = 0.12  # how far background displaced_pairs from the usual value, as a share of the image's range
+_EMPTY = 0.12  # how far background strays from the usual value, as a share of the image's range
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,9 +1,7 @@
-"""The pass for two sets of objects: masks, or points."""
+"""The pass for two sets of objects, masks or points: one step of expectation-maximisation."""
 
-import json
 from dataclasses import dataclass, replace
 from functools import cached_property
-from importlib.resources import files
 
 import numpy as np
 from scipy import sparse
@@ -11,117 +9,153 @@ from scipy import sparse
 from ...problem import Problem
 from ...progress import report
 from ...registration.mapping import Mapping
-from ...registration.moving_least_squares import Warp, as_field, as_mapping
+from ...registration.moving_least_squares import Warp, as_field, as_mapping, owners
 from ...registration.objects.cloud import Cloud
 from ...registration.overlap import shared_pixels, stride_for
-from ...registration.register import Registration, object_levels
+from ...registration.register import Piece, Registration, object_levels
+from ...tree.links import no_links
 from ...tree.regions import Regions
+from ...tree.tree import Tree
 from ..candidates import Candidates
 from ..confidence import Decision
-from .anchors import even_pitch, reanchored
-from .local_trust import local_trust
-from .object_candidates import propose
-from .object_features import Evidence
+from ..default_weights import DEFAULT_WEIGHTS
+from .comparison import GroupComparison
+from .local_support import trust_in_absence
+from .object_candidates import Believed, propose
+from .object_features import ObjectFeatures
 from .parent_child_features import filled_in, implied_links, kin_features
 from .placement import Placement
 
-WEIGHTS: dict[str, float] = json.loads(files(__package__).joinpath("weights.json").read_text())
+_ANCHOR = 0.05  # the weight below which an object does not steer the map
+_FEWEST_KNOTS = 200  # of a map's grid
 
 
 @dataclass(frozen=True, eq=False)
 class ObjectPass:
-    """The objects of each level of masks, under the maps that the last pass's links give."""
+    """The objects of each level of masks, under the maps and with the beliefs that the last pass gave."""
 
     problem: Problem
     levels: list[tuple[Cloud, Cloud]]
-    start: Registration
+    pieces: list[Piece]
+    believed: list[Believed]
 
     @classmethod
     def first(cls, problem: Problem, registration: Registration) -> "ObjectPass":
-        return cls(problem, object_levels(problem), registration)
+        levels = object_levels(problem)
+        beliefs = sparse.csr_array(
+            (registration.confidence, tuple(registration.links.T)), (len(problem.a), len(problem.b))
+        )
+        if len(levels) > 1 and problem.settings.hierarchy:
+            beliefs = filled_in(beliefs, implied_links(problem.a, problem.b, beliefs))
+        believed = [Believed.of_links(beliefs[a.nodes][:, b.nodes]) for a, b in levels]
+        return cls(problem, levels, registration.pieces, believed)
 
     @cached_property
     def warps(self) -> list[Warp]:
-        return [piece.warp() for piece in self.start.pieces]
+        return [piece.warp() for piece in self.pieces]
 
     @cached_property
     def candidates(self) -> Candidates:
-        candidates = _joined(
-            [_scored(evidence, self.problem.settings.mergers) for evidence in self._evidence]
-        )
-        if self._nested:
-            candidates.features.update(kin_features(candidates, self._beliefs))
+        candidates = _joined([_as_candidates(features) for features in self._features])
+        if len(self.levels) > 1 and self.problem.settings.hierarchy:
+            chances = np.concatenate([features.pairs.chances for features in self._features])
+            shape = len(self.problem.a), len(self.problem.b)
+            beliefs = sparse.csr_array((chances[candidates.owners], tuple(candidates.links.T)), shape)
+            candidates.features.update(kin_features(candidates, beliefs))
         return candidates
 
     def following(self, decision: Decision) -> "ObjectPass":
-        clouds = [near for near, _ in self.levels]
-        pieces = reanchored(
-            self.problem, clouds, self.start.pieces, self.warps, self.candidates, decision.chosen
-        )
-        return replace(self, start=Registration(pieces, decision.links, decision.confidence))
+        believed, anchors = [], []
+        for features, chances in zip(self._features, self._by_level(decision.chances)):
+            pairs = features.pairs
+            chances = np.maximum(chances, self._pinned(pairs.placement).carried_to(pairs.groups))
+            believed.append(Believed(pairs.groups, chances).credible())
+            anchors.append(_anchors(features, chances))
+        nodes, targets, weights = map(np.concatenate, zip(*anchors))
+        sources = self.problem.a.moments.centroid[nodes]
+        homes, pieces = owners(self.warps, sources), []
+        for k, piece in enumerate(self.pieces):
+            own = homes == k
+            refitted = piece._replace(
+                sources=sources[own], targets=targets[own], weights=weights[own], nodes=nodes[own]
+            )
+            pieces.append(refitted if 2 * own.sum() > len(piece.sources) else piece)
+        return replace(self, pieces=pieces, believed=believed)
 
     def mapping(self, decision: Decision) -> Mapping:
-        a, b = self.problem.a, self.problem.b
-        return as_mapping(self.warps, a, b, (even_pitch(a), even_pitch(b)))
+        a, b, sides = self.problem.a, self.problem.b, (self.candidates.a, self.candidates.b)
+        sure = decision.chosen[decision.chances[decision.chosen] > 0.5]
+        points_a, points_b = (side[sure].moments.centroid / side.tree.spacing for side in sides)
+        return as_mapping(self.warps, a, b, (_even_pitch(a), _even_pitch(b)), points_a, points_b)
 
     def trust(self, decision: Decision) -> tuple[np.ndarray, np.ndarray]:
         trust = np.ones(len(self.problem.a)), np.ones(len(self.problem.b))
-        chances = np.array([piece.probability for piece in self.start.pieces])
-        for evidence in self._evidence:
-            placement = evidence.placement
-            for own, cloud, pieces, local in zip(
-                trust, (placement.a, placement.b), placement.pieces, local_trust(evidence, decision)
-            ):
-                own[cloud.nodes] = chances[pieces] * local
+        chances = np.array([piece.probability for piece in self.pieces])
+        for features, clouds in zip(self._features, self.levels):
+            placement = features.pairs.placement
+            unlinked = [~np.isin(cloud.nodes, nodes) for cloud, nodes in zip(clouds, decision.links.T)]
+            local = trust_in_absence(placement, features.shared, unlinked)
+            for side, cloud in enumerate(clouds):
+                trust[side][cloud.nodes] = chances[placement.pieces[side]] * local[side]
         return trust
 
-    @property
-    def _nested(self) -> bool:
-        return len(self.levels) > 1 and self.problem.settings.hierarchy
-
     @cached_property
-    def _beliefs(self) -> sparse.csr_array:
-        shape = len(self.problem.a), len(self.problem.b)
-        return sparse.csr_array((self.start.confidence, tuple(self.start.links.T)), shape)
-
-    @cached_property
-    def _evidence(self) -> list[Evidence]:
-        a, b, pieces, beliefs = self.problem.a, self.problem.b, self.start.pieces, self._beliefs
-        pixels = [sparse.csr_array((a.n_leaves, b.n_leaves))] * len(pieces)
+    def _features(self) -> list[ObjectFeatures]:
+        a, b, settings = self.problem.a, self.problem.b, self.problem.settings
+        pixels = [sparse.csr_array((a.n_leaves, b.n_leaves))] * len(self.pieces)
         if a.has_pixels and b.has_pixels:
             small = min(np.quantile(cloud.moments.pixels, 0.1) for cloud, _ in self.levels)
-            pixels = [
-                shared_pixels(a, b, as_field([warp], a, b, 1.5 * even_pitch(a)), stride_for(small))
-                for warp in self.warps
-            ]
-        implied = implied_links(a, b, beliefs) if self._nested else sparse.csr_array(beliefs.shape)
-        anchored_a = np.concatenate([implied.nonzero()[0], *(piece.a.nodes for piece in pieces)])
-        anchored_b = np.concatenate([implied.nonzero()[1], *(piece.b.nodes for piece in pieces)])
-        anchor_of = [piece.anchor_of_nodes() for piece in pieces]
-        return [
-            Evidence(
-                Placement.of(near, far, self.warps, anchor_of, pixels),
-                filled_in(beliefs, implied)[near.nodes][:, far.nodes],
-                (np.isin(near.nodes, anchored_a), np.isin(far.nodes, anchored_b)),
+            fields = (as_field([warp], a, b, 1.5 * _even_pitch(a)) for warp in self.warps)
+            pixels = [shared_pixels(a, b, field, stride_for(small)) for field in fields]
+        anchors, features = [piece.anchor_of_nodes(len(a)) for piece in self.pieces], []
+        for (near, far), believed in zip(self.levels, self.believed):
+            report("Finding candidates")
+            placement = Placement.of(near, far, self.warps, anchors, pixels)
+            believed = believed if len(believed.chances) else Believed.by_nearness(placement)
+            groups = propose(placement, believed, self._pinned(placement).groups, self.problem.may_merge)
+            pairs = GroupComparison(placement, groups, believed.carried_to(groups))
+            features.append(
+                ObjectFeatures(pairs, int(not self.problem.backward) if settings.tracking else None)
             )
-            for near, far in self.levels
-        ]
+        return features
+
+    def _by_level(self, values: np.ndarray) -> list[np.ndarray]:
+        return np.split(values, np.cumsum([len(features.pairs.groups) for features in self._features])[:-1])
+
+    def _pinned(self, placement: Placement) -> Believed:
+        a, b, pinned = placement.a, placement.b, self.problem.pinned
+        links = np.c_[a.index_of(pinned[:, 0]), b.index_of(pinned[:, 1])] if len(pinned) else no_links()
+        links = links[(links >= 0).all(1)]
+        return Believed.of_links(sparse.csr_array((np.ones(len(links)), tuple(links.T)), (len(a), len(b))))
 
 
-def _scored(evidence: Evidence, mergers: bool) -> Candidates:
-    """The candidates of one level, among the objects that have an anchor nearby."""
-    placement, near, far = evidence.placement, evidence.placement.a, evidence.placement.b
-    open_to = [(support > 0) | own for support, own in zip(evidence.support, evidence.anchored)]
-    report("Finding candidates")
-    groups = propose(placement, evidence.slack, evidence.known.links, open_to, mergers)
-    report("Scoring pairs")
+def _anchors(features: ObjectFeatures, chances: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The nodes of A that steer the map, where they are expected to land, and their weights."""
+    pairs, members = features.pairs, features.pairs.groups.members[0]
+    # A border moves the centre of what it cuts.
+    weights = chances * features.support * features.variation.steadiness / (1 + 3 * pairs.at_edge)
+    weights /= pairs.groups.sizes[0]
+    totals = weights @ members
+    kept = totals > _ANCHOR * totals.max()
+    offsets = (members.T @ (weights[:, None] * pairs.offsets))[kept] / totals[kept, None]
+    return pairs.placement.a.nodes[kept], pairs.placement.bodies[0].centre[kept] + offsets, totals[kept]
+
+
+def _even_pitch(tree: Tree) -> float:
+    """The spacing that the objects would have if they were spread evenly."""
+    area = np.prod(tree.shape) * np.prod(tree.spacing)
+    return float((area / max(tree.n_leaves, _FEWEST_KNOTS)) ** (1 / tree.ndim))
+
+
+def _as_candidates(features: ObjectFeatures) -> Candidates:
+    groups, near, far = features.pairs.groups, features.pairs.placement.a, features.pairs.placement.b
     a, b = (
         Regions(cloud.tree, side.indptr.astype(np.int64), cloud.nodes[side.indices])
         for cloud, side in zip((near, far), groups.members)
     )
     holds = groups.holds.tocoo()
     links = np.c_[near.nodes[groups.links[holds.col, 0]], far.nodes[groups.links[holds.col, 1]]]
-    return Candidates(a, b, links, holds.row, evidence.features(groups), WEIGHTS)
+    return Candidates(a, b, links, holds.row, features.by_name(), DEFAULT_WEIGHTS["objects"])
 
 
 def _joined(parts: list[Candidates]) -> Candidates:
@@ -129,11 +163,12 @@ def _joined(parts: list[Candidates]) -> Candidates:
     if not rest:
         return first
     offsets = np.cumsum([0, *map(len, parts)])
+    names = sorted({name for part in parts for name in part.features})
     return Candidates(
         sum((part.a for part in rest), first.a),
         sum((part.b for part in rest), first.b),
         np.concatenate([part.links for part in parts]),
         np.concatenate([part.owners + offset for part, offset in zip(parts, offsets)]),
-        {name: np.concatenate([part.features[name] for part in parts]) for name in first.features},
+        dict(zip(names, np.concatenate([part.table(names) for part in parts]).T)),
         first.weights,
     )

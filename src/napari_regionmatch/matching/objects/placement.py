@@ -118,6 +118,11 @@ class Placement:
         beyond_b = near_border(a.tree, self.returned, a.moments.covariance[::10].mean(0))
         return (a.clipped | beyond_a).any(1), (b.clipped | beyond_b).any(1)
 
+    @cached_property
+    def covered(self) -> list[np.ndarray]:
+        """For A and for B, the share of each object that the other side's objects cover."""
+        return [self.shared.sum(1 - side) / bodies.area for side, bodies in enumerate(self.bodies)]
+
     def common(self, pairs: np.ndarray) -> np.ndarray:
         """The shared area of (n, 2) pairs of objects."""
         return np.asarray(self.shared[pairs[:, 0], pairs[:, 1]]) if len(pairs) else np.empty(0)

@@ -56,6 +56,11 @@ class ObjectPose(Hypothesis):
             self, a=self.b, b=self.a, pairs=self.pairs[:, ::-1], jacobian=np.linalg.pinv(self.jacobian)
         )
 
+    @property
+    def links(self) -> np.ndarray:
+        """The pairs as nodes of the two trees."""
+        return np.c_[self.a.nodes[self.pairs[:, 0]], self.b.nodes[self.pairs[:, 1]]]
+
     @cached_property
     def points(self) -> tuple[np.ndarray, np.ndarray]:
         return self.a.points[self.pairs[:, 0]], self.b.points[self.pairs[:, 1]]

@@ -21,11 +21,16 @@ def log_density(squared: np.ndarray, variance: np.ndarray | float, ndim: int) ->
     return constant - ndim / 2 * np.log(np.pi * spread) - (TAILS + ndim) / 2 * np.log1p(squared / spread)
 
 
+def robust_weights(squared: np.ndarray, ndim: int) -> np.ndarray:
+    """How much residuals count in a fit, given their squares over the variance: an outlier counts little."""
+    return (TAILS + ndim) / (TAILS + squared)
+
+
 def fit_variance(squared: np.ndarray, weights: np.ndarray, ndim: int, guess: float) -> float:
     """The Student-t that fits weighted squared residuals. `guess` counts as one of them."""
     variance = (weights @ squared / ndim + guess) / (weights.sum() + 1)
     for _ in range(8):
-        says = squared / ndim * (TAILS + ndim) / (TAILS + squared / variance)
+        says = squared / ndim * robust_weights(squared / variance, ndim)
         variance = (weights @ says + guess) / (weights.sum() + 1)
     return float(variance)
 

@@ -1,0 +1,85 @@
+"""The two sides of each candidate, with the chance that the previous pass gave it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from .object_candidates import Groups
+from .placement import Bodies, Placement
+
+ONE_TO_ONE, SPLIT, MERGE, TANGLE = range(4)
+_SAMPLE = 3000  # candidates that suffice to learn from
+_CREDIBLE = 0.01
+
+
+@dataclass(frozen=True, eq=False)
+class GroupComparison:
+    """K candidates of one level under a placement. Estimates weigh each by its `chances`."""
+
+    placement: Placement
+    groups: Groups
+    chances: np.ndarray
+
+    @property
+    def ndim(self) -> int:
+        return self.placement.a.tree.ndim
+
+    @cached_property
+    def sides(self) -> list[Bodies]:
+        """Each candidate's objects of A as one body, and its objects of B."""
+        return [bodies.merged(side) for bodies, side in zip(self.placement.bodies, self.groups.members)]
+
+    @cached_property
+    def kinds(self) -> np.ndarray:
+        return (self.groups.sizes[1] > 1) + 2 * (self.groups.sizes[0] > 1)
+
+    @cached_property
+    def extra(self) -> np.ndarray:
+        """How many objects each has beyond one pair."""
+        return self.groups.sizes.sum(0) - 2.0
+
+    @cached_property
+    def offsets(self) -> np.ndarray:
+        return self.sides[1].centre - self.sides[0].centre
+
+    @cached_property
+    def radii(self) -> np.ndarray:
+        return np.maximum(*(side.radius for side in self.sides))
+
+    @cached_property
+    def at_edge(self) -> np.ndarray:
+        return sum(side @ edge for side, edge in zip(self.groups.members, self.placement.at_edge)) > 0
+
+    @cached_property
+    def crowding(self) -> np.ndarray:
+        """The log of how many objects of B lie in a unit of area there."""
+        return self.mean(1, self.placement.b.log_density)
+
+    @cached_property
+    def sample(self) -> np.ndarray:
+        """The rows that estimates are made on."""
+        credible = np.flatnonzero(self.chances > _CREDIBLE)
+        return credible[:: len(credible) // _SAMPLE + 1]
+
+    @cached_property
+    def matched(self) -> list[np.ndarray]:
+        """For A and for B, each object's chance of having a partner."""
+        return [np.minimum(self.chances @ side, 1) for side in self.groups.members]
+
+    @cached_property
+    def beliefs(self) -> sparse.csr_array:
+        """(objects of A, objects of B) the chance of each link."""
+        chances = np.minimum(self.chances @ self.groups.holds, 1)
+        held = chances > _CREDIBLE
+        return sparse.csr_array((chances[held], tuple(self.groups.links[held].T)), self.groups.counts)
+
+    def mean(self, side: int, values: np.ndarray) -> np.ndarray:
+        """Over each candidate's objects on one side."""
+        return self.groups.members[side] @ values / self.groups.sizes[side]
+
+    def shrunk_mean(self, values: np.ndarray, among: np.ndarray, guess: float, count: float) -> float:
+        """Over the candidates `among`, by their chances, with `count` more that have the value `guess`."""
+        rows = self.sample[among[self.sample]]
+        return float((self.chances[rows] @ values[rows] + count * guess) / (self.chances[rows].sum() + count))
