@@ -19,7 +19,7 @@ from .matching.learning.learned_weights import LearnedWeights as LearnedWeights
 from .matching.learning.weights import learn_weights as learn_weights
 from .matching.point_sets import match_points as match_points
 from .matching.result import Matching as Matching
-from .matching.storage import load as load
+from .matching.result import load as load
 from .models import load_model as load_model
 from .parts.model import GraphModel as GraphModel
 from .parts.parts import Parts as Parts

@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from ..collection.pairs import Recipe, write_results
-    from ..matching.storage import load
+    from ..matching.result import load
 
     recipe = Recipe(exports=export_words(args), id_column=args.id_column)
     matching, out = load(args.result), folder_from(args)

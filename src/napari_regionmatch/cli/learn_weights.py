@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from ..io.outputs import check_file, writing_file
     from ..matching.learning.weights import learn_weights
-    from ..matching.storage import load
+    from ..matching.result import load
 
     check_file(args.out, inputs := inputs_from(args))
     model = learn_weights(map(load, args.results))

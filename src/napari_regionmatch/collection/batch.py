@@ -18,8 +18,8 @@ from .._files import PARTIAL, FilePath, atomic, checksum, files_in, remove, writ
 from ..io.exports import EXPORTS
 from ..io.outputs import ResultFolder
 from ..io.tables import inert, write_table
-from ..matching.result import KINDS, Matching
-from ..matching.storage import RESULT, corrections, fingerprints, load
+from ..matching.result import KINDS, Matching, corrections, fingerprints, load
+from ..matching.storage import RESULT
 from ..progress import report
 from .listing import Entry
 from .pairs import Pair, Recipe, match_pair, write_results

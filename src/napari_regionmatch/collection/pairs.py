@@ -9,8 +9,7 @@ from ..io.exports import EXPORTS, export_names, write_exports
 from ..io.measurements import measured_table
 from ..io.outputs import ResultFolder
 from ..io.sources import Source
-from ..matching.result import Matching
-from ..matching.storage import Corrections
+from ..matching.result import Corrections, Matching
 from ..settings import Settings
 
 Rows = tuple[tuple[int, ...], ...]

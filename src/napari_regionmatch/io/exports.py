@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from .._files import FilePath
-from ..matching.result import Matching
-from ..matching.storage import RESULT, corrections, fingerprints, load
+from ..matching.result import Matching, corrections, fingerprints, load
+from ..matching.storage import RESULT
 from ..progress import report
 from ..registration.mapping import Mapping
 from ..settings import suggestion

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from .._files import PARTIAL, FilePath, checksum, remove, write_error, write_text
-from ..matching.storage import RESULT, Corrections, corrections, load
+from ..matching.result import Corrections, corrections, load
+from ..matching.storage import RESULT
 from .signatures import archive_kind, is_model, recognised
 
 RECORD = ".regionmatch-files.json"

@@ -9,7 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ..matching.storage import RESULT, load
+from ..matching.result import load
+from ..matching.storage import RESULT
 from .landmarks import landmarks, spread_out
 from .pictures import DARK
 

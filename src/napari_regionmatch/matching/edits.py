@@ -7,7 +7,7 @@ import pandas as pd
 
 from ..tree.links import among, no_links
 from ..tree.tree import Tree
-from .result import Matching
+from .result import UNDECIDED, Matching
 
 
 def accept(matching: Matching, match_id: int) -> Matching:
@@ -57,9 +57,7 @@ def rule_out(matching: Matching, pairs: np.ndarray) -> Matching:
     """Remove the links between these pairs of nodes, and keep `resolve` from bringing them back."""
     kept = ~among(matching.links, pairs)
     return replace(
-        matching,
-        links=matching.links[kept],
-        confidence=matching.confidence[kept],
+        _with_links(matching, matching.links[kept], matching.confidence[kept]),
         pinned=matching.pinned[~among(matching.pinned, pairs)],
         rejected=np.unique(np.r_[matching.rejected, pairs], axis=0),
     )
@@ -93,11 +91,19 @@ def _pin(matching: Matching, pairs: np.ndarray) -> Matching:
     if not matching.reliable:  # it stays without links: the pins are only a start for `resolve`
         return pinned
     others, pairs = ~among(matching.links, pairs), np.unique(pairs, axis=0)
-    links, confidence = (
-        np.r_[matching.links[others], pairs],
-        np.r_[matching.confidence[others], [1] * len(pairs)],
-    )
-    return replace(pinned, links=links, confidence=confidence)
+    confidence = np.r_[matching.confidence[others], np.ones(len(pairs))]
+    return _with_links(pinned, np.r_[matching.links[others], pairs], confidence)
+
+
+def _with_links(matching: Matching, links: np.ndarray, confidence: np.ndarray) -> Matching:
+    """Objects that lose their last partner may well have another, which only `resolve` can tell."""
+    if matching.unmatched is None:
+        return replace(matching, links=links, confidence=confidence)
+    a, b = (chances.copy() for chances in matching.unmatched)
+    for chances, before, after in zip((a, b), matching.links.T, links.T):
+        chances[before] = UNDECIDED
+        chances[after] = np.nan
+    return replace(matching, links=links, confidence=confidence, unmatched=(a, b))
 
 
 def _sharing_a_node(links: np.ndarray, group: np.ndarray) -> np.ndarray:

@@ -1,6 +1,6 @@
 """The result of matching two trees, and its table."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,8 +14,13 @@ from ..registration.mapping import Mapping
 from ..settings import Settings
 from ..tree.links import joined_sets, no_links
 from ..tree.tree import Tree
+from .storage import Fields, digests, read_fields, write_fields
+from .unmatched_patches import UnmatchedPatch, find_patches
 
 KINDS = ("one-to-one", "split", "merge", "many-to-many", "only-a", "only-b")
+UNDECIDED = 0.5  # the chance that an object has no partner, until its candidates are weighed
+
+Corrections = frozenset[tuple[str, int, int]]  # "pinned" or "rejected", with the labels in A and in B
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -42,6 +47,7 @@ class Matching:
         and `unit_b`, the units of the trees' spacing.
     unmatched : two (N,) arrays, or None
         For each node of A and of B that was left without a partner, the chance that it has none.
+        NaN for the others, and for those outside the region of interest.
     warning : str
         What to know before trusting the links, such as that the pose rests on pins alone.
     """
@@ -64,6 +70,9 @@ class Matching:
     def answer(cls, problem: Problem, **found: Any) -> "Matching":
         """What was `found` for a problem, with its trees, settings and corrections."""
         known = {name: getattr(problem, name) for name in ("settings", "pinned", "rejected")}
+        if chances := found.get("unmatched"):
+            allowed = problem.allowed_a, problem.allowed_b
+            found["unmatched"] = tuple(np.where(*side, np.nan) for side in zip(allowed, chances))
         return cls(problem.a, problem.b, **known, **found)
 
     def __repr__(self) -> str:
@@ -74,18 +83,49 @@ class Matching:
         """False if no trustworthy match was found. There are then no links, and `reason` says why."""
         return not self.reason
 
-    def summary(self) -> str:
-        """One line that counts the matches of each kind."""
+    @property
+    def counts(self) -> dict[str, int]:
+        """How many matches there are of each kind."""
+        found = self._rows.drop_duplicates("match_id")["kind"].value_counts()
+        return {kind: int(found.get(kind, 0)) for kind in KINDS}
+
+    @property
+    def expected_wrong(self) -> float | None:
+        """The sum of one less each link's confidence. None without links, or if confidence only ranks."""
+        calibrated = self.settings.method == "layout" and len(self.links)
+        return float((1 - self.confidence).sum()) if calibrated else None
+
+    @cached_property
+    def unmatched_patches(self) -> list[UnmatchedPatch]:
+        """Where many neighbouring objects went unmatched, the largest patch first."""
+        if self.mapping is None:
+            return []
+        trees, mappings = (self.tree_a, self.tree_b), (self.mapping, self.mapping.inverse)
+        sides = zip("AB", trees, self.links.T, self.unmatched or (None, None), mappings)
+        return sorted((patch for side in sides for patch in find_patches(*side)), key=lambda p: -len(p.nodes))
+
+    def cautions(self) -> list[str]:
+        """Sentences on what needs a look: the warning, and unmatched patches that both images show."""
+        return [self.warning] * bool(self.warning) + self._describe_patches(in_field=True)
+
+    def summary(self, *, cautions: bool = True) -> str:
+        """One line: the counts, how many links to expect wrong, and what lies beyond the other's field.
+
+        It ends with the `cautions`, unless those are to be shown apart.
+        """
         if not self.reliable:
             return f"no reliable match: {self.reason}"
-        counts = self._rows.drop_duplicates("match_id")["kind"].value_counts()
-        return ", ".join(f"{counts[kind]} {kind}" for kind in KINDS if kind in counts) or "no regions"
+        sentences = [", ".join(f"{n} {kind}" for kind, n in self.counts.items() if n) or "no regions"]
+        if self.expected_wrong is not None:
+            sentences.append(f"Expect {self.expected_wrong:.1f} of the {len(self.links)} links to be wrong")
+        return ". ".join(sentences + self._describe_patches(in_field=False) + self.cautions() * cautions)
 
     def table(self, *, nodes: bool = False) -> pd.DataFrame:
         """One row per link, and one per unmatched object of the user's masks.
 
         The columns are `match_id`, `label_a`, `label_b`, `kind`, `confidence`, `parent_match_id` and
         `level`. `level` is 0 for the coarsest mask, or for the outermost matches of images alone.
+        The `confidence` of an unmatched object is the chance that it truly has no partner.
         With `nodes`, the columns `node_a` and `node_b` give the trees' nodes too, -1 for none.
         """
         return self._rows.copy() if nodes else self._rows.drop(columns=["node_a", "node_b"])
@@ -116,9 +156,16 @@ class Matching:
 
     def save(self, path: FilePath) -> None:
         """Write everything to one file, for `load` or napari. `.regionmatch` is added if it is missing."""
-        from .storage import save
+        write_fields(path, fields_of(self))
 
-        save(self, path)
+    def _describe_patches(self, *, in_field: bool) -> list[str]:
+        """A sentence for the largest patch of each side."""
+        sentences = []
+        for side, tree in zip("AB", (self.tree_a, self.tree_b)):
+            if own := [p for p in self.unmatched_patches if (p.side, p.in_field) == (side, in_field)]:
+                more = f" (the largest of {len(own)} patches)" * (len(own) > 1)
+                sentences.append(own[0].description(tree.shape) + more)
+        return sentences
 
     @cached_property
     def _rows(self) -> pd.DataFrame:
@@ -162,6 +209,37 @@ class Matching:
             }
         )
         return rows.iloc[order[np.argsort(ids[groups][order], kind="stable")]].reset_index(drop=True)
+
+
+def load(path: FilePath) -> Matching:
+    """Open a result that `Matching.save`, the widget or the command wrote.
+
+    Raises
+    ------
+    ValueError
+        If the file is missing, truncated, not a result, or in a newer format.
+    """
+    return Matching(**read_fields(path))
+
+
+def fields_of(matching: Matching) -> Fields:
+    """The arguments that make this `Matching`."""
+    return {each.name: getattr(matching, each.name) for each in fields(matching)}
+
+
+def fingerprints(matching: Matching) -> tuple[str, str, str]:
+    """Digests that survive saving: of the two trees, of those with the mapping, and of the whole result."""
+    return digests(fields_of(matching))
+
+
+def corrections(matching: Matching) -> Corrections:
+    """The user's decisions, by label, so that those of two results can be compared."""
+    a, b = matching.tree_a.labels, matching.tree_b.labels
+    return frozenset(
+        (kind, int(a[node_a]), int(b[node_b]))
+        for kind in ("pinned", "rejected")
+        for node_a, node_b in getattr(matching, kind)
+    )
 
 
 def swapped(found: Matching) -> Matching:

@@ -1,10 +1,13 @@
-"""The result file: both trees, the links, the user's corrections, the settings and the mapping."""
+"""The result file: both trees, the links, the user's corrections, the settings and the mapping.
+
+It is written from, and read as, the fields of a `Matching`.
+"""
 
 import hashlib
 import json
 import zipfile
 from collections.abc import Iterable
-from dataclasses import asdict, fields
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -15,81 +18,70 @@ from ..registration.mapping import DisplacementField, Mapping
 from ..settings import Settings
 from ..tree.moments import Moments
 from ..tree.tree import Tree
-from .result import Matching
 
 SUFFIX = ".regionmatch"
 RESULT = f"result{SUFFIX}"  # its name in a folder of results
 VERSION = 1
 
-Corrections = frozenset[tuple[str, int, int]]  # "pinned" or "rejected", with the labels in A and in B
+Fields = dict[str, Any]
 
 _PAIRS = ("links", "pinned", "rejected")
 _TREE = ("leaves", "parents", "labels", "objects", "image")
 _WAYS = ("forward", "backward")
 
 
-def save(matching: Matching, path: FilePath) -> None:
-    arrays = {name: getattr(matching, name) for name in (*_PAIRS, "confidence")} | _mapping_arrays(matching)
-    for side, tree in zip("ab", (matching.tree_a, matching.tree_b)):
+def write_fields(path: FilePath, result: Fields) -> None:
+    """Write a result file. Members that a result has no value for are left out."""
+    arrays = _link_arrays(result) | _mapping_arrays(result["mapping"])
+    for side in "ab":
+        tree = result[f"tree_{side}"]
         arrays |= {f"{side}/{name}": getattr(tree, name) for name in _TREE if getattr(tree, name) is not None}
         arrays |= {f"{side}/spacing": np.array(tree.spacing), f"{side}/moments": tree.leaf_moments.sums}
-    write_archive(full_name(path), "result", VERSION, _header(matching), arrays)
+    write_archive(_full_name(path), "result", VERSION, _header(result), arrays)
 
 
-def full_name(path: FilePath) -> Path:
-    """With the extension that napari opens results by, unless a result has this very name already."""
-    path = Path(path)
-    complete = path.suffix.lower() == SUFFIX or not path.name or zipfile.is_zipfile(path)
-    return path if complete else path.with_name(path.name + SUFFIX)
-
-
-def load(path: FilePath) -> Matching:
-    """Open a result that `Matching.save`, the widget or the command wrote.
-
-    Raises
-    ------
-    ValueError
-        If the file is missing, truncated, not a result, or in a newer format.
-    """
-    path = full_name(path) if full_name(path).exists() else path
+def read_fields(path: FilePath) -> Fields:
+    """Read and check a result file."""
+    path = _full_name(path) if _full_name(path).exists() else path
     with read_archive(path, "result", VERSION) as (header, arrays):
         a, b = _tree(arrays, "a"), _tree(arrays, "b")
         pairs = {name: arrays[name] for name in _PAIRS}
         if not all(((nodes >= 0) & (nodes < [len(a), len(b)])).all() for nodes in pairs.values()):
             raise ValueError("its links do not fit its trees.")
-        known = {field.name for field in fields(Settings)}
-        return Matching(
-            a,
-            b,
-            confidence=arrays["confidence"].reshape(len(pairs["links"])),
-            score=header["score"],
-            reason=header["reason"],
-            mapping=_mapping(arrays, a, b) if "mapping/points_a" in arrays else None,
-            settings=Settings(**{name: v for name, v in header["settings"].items() if name in known}),
-            metadata=dict(header["metadata"]),
-            **pairs,
-        )
+        unmatched = None
+        if "a/unmatched" in arrays:
+            unmatched = arrays["a/unmatched"].reshape(len(a)), arrays["b/unmatched"].reshape(len(b))
+        known = asdict(Settings())
+        return pairs | {
+            "tree_a": a,
+            "tree_b": b,
+            "confidence": arrays["confidence"].reshape(len(pairs["links"])),
+            "unmatched": unmatched,
+            "score": header["score"],
+            "reason": header["reason"],
+            "warning": str(header.get("warning", "")),
+            "mapping": _mapping(arrays, a, b) if "mapping/points_a" in arrays else None,
+            "settings": Settings(**{name: v for name, v in header["settings"].items() if name in known}),
+            "metadata": dict(header["metadata"]),
+        }
 
 
-def corrections(matching: Matching) -> Corrections:
-    a, b = matching.tree_a.labels, matching.tree_b.labels
-    return frozenset(
-        (kind, int(a[node_a]), int(b[node_b]))
-        for kind in ("pinned", "rejected")
-        for node_a, node_b in getattr(matching, kind)
-    )
-
-
-def fingerprints(matching: Matching) -> tuple[str, str, str]:
-    """Digests that survive saving: of the two trees, of those with the mapping, and of the whole result."""
+def digests(result: Fields) -> tuple[str, str, str]:
+    """Of what is saved: the two trees, those with the mapping, and the whole result."""
     trees = _digest(
         array
-        for tree in (matching.tree_a, matching.tree_b)
+        for tree in (result["tree_a"], result["tree_b"])
         for array in (tree.shape, tree.spacing, tree.parents, tree.labels, tree.leaf_moments.sums)
     )
-    mapped = _digest(_mapping_arrays(matching).values(), trees, matching.metadata)
-    links = [getattr(matching, name) for name in (*_PAIRS, "confidence")]
-    return trees, mapped, _digest(links, mapped, _header(matching))
+    mapped = _digest(_mapping_arrays(result["mapping"]).values(), trees, result["metadata"])
+    return trees, mapped, _digest(_link_arrays(result).values(), mapped, _header(result))
+
+
+def _full_name(path: FilePath) -> Path:
+    """With the extension that napari opens results by, unless a result has this very name already."""
+    path = Path(path)
+    complete = path.suffix.lower() == SUFFIX or not path.name or zipfile.is_zipfile(path)
+    return path if complete else path.with_name(path.name + SUFFIX)
 
 
 def _digest(arrays: Iterable[Any], *values: object) -> str:
@@ -99,17 +91,22 @@ def _digest(arrays: Iterable[Any], *values: object) -> str:
     return total.hexdigest()
 
 
-def _header(matching: Matching) -> dict[str, Any]:
+def _header(result: Fields) -> dict[str, Any]:
     return {
-        "score": float(matching.score),
-        "reason": matching.reason,
-        "settings": asdict(matching.settings),
-        "metadata": matching.metadata,
-    }
+        "score": float(result["score"]),
+        "reason": result["reason"],
+        "settings": asdict(result["settings"]),
+        "metadata": result["metadata"],
+    } | ({"warning": result["warning"]} if result["warning"] else {})
 
 
-def _mapping_arrays(matching: Matching) -> dict[str, np.ndarray]:
-    if (mapping := matching.mapping) is None:
+def _link_arrays(result: Fields) -> dict[str, np.ndarray]:
+    unmatched = dict(zip(("a/unmatched", "b/unmatched"), result["unmatched"] or ()))
+    return {name: result[name] for name in (*_PAIRS, "confidence")} | unmatched
+
+
+def _mapping_arrays(mapping: Mapping | None) -> dict[str, np.ndarray]:
+    if mapping is None:
         return {}
     arrays = {"mapping/points_a": mapping.points_a, "mapping/points_b": mapping.points_b}
     for way in _WAYS:

@@ -12,7 +12,7 @@ def get_reader(path: str | Sequence[str]) -> Callable[[str], list[LayerData]] | 
 
 
 def _read(path: str) -> list[LayerData]:
-    from ..matching.storage import load
+    from ..matching.result import load
     from .showing import opened_layers
 
     return opened_layers(load(path))
