@@ -23,7 +23,7 @@ import napari_regionmatch as rm
 from napari_regionmatch.layers.placement import transformed
 from napari_regionmatch.samples import cell_pair
 from napari_regionmatch.widgets.actions import ACTIONS
-from napari_regionmatch.widgets.view import View
+from napari_regionmatch.widgets.result_view import ResultView
 
 PITCH = 20
 
@@ -95,7 +95,7 @@ def longest_stall(start: Callable[[], object], busy: Callable[[], bool]) -> floa
 
 def reviewing(viewer: ViewerModel, count: int) -> Iterator[Row]:
     """Painting, clicking, correcting and panning."""
-    matching, view = planted(count), View.of(viewer)
+    matching, view = planted(count), ResultView.of(viewer)
     held = 1 if count <= 10**4 else np.nan  # past that, only stalls have a target
     pairs = f"{len(matching.links):,} pairs"
     yield timed(f"Paint {pairs}", 2 * held, lambda _: rm.show(matching, viewer), 1)

@@ -20,13 +20,13 @@ def window(qapp):
 @pytest.fixture
 def viewer(window, qtbot, no_warm_up):
     """An empty viewer. All tests share its window, since opening one takes seconds."""
-    from napari_regionmatch.widgets.view import View
+    from napari_regionmatch.widgets.result_view import ResultView
 
     yield window
     window.window.remove_dock_widget("all")
     window.layers.clear()
-    view = View.of(window)
-    qtbot.waitUntil(lambda: view.session.scene is None and not view.painting)
+    view = ResultView.of(window)
+    qtbot.waitUntil(lambda: view.session.context is None and not view.painting)
     qtbot.wait(10)  # Mesa can crash if shapes arrive in the same turn that empties the viewer.
 
 

@@ -6,7 +6,7 @@ from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QApplication
 
 import napari_regionmatch as rm
-from napari_regionmatch.widgets.view import View
+from napari_regionmatch.widgets.result_view import ResultView
 
 
 def dock(viewer, name="Match regions"):
@@ -14,7 +14,7 @@ def dock(viewer, name="Match regions"):
 
 
 def settle(qtbot, widget):
-    view = View.of(widget.viewer)
+    view = ResultView.of(widget.viewer)
     qtbot.waitUntil(lambda: not widget.job.running and not view.painting, timeout=300_000)
 
 

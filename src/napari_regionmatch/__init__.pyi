@@ -3,7 +3,7 @@ from .collection.clustering import cluster_images as cluster_images
 from .collection.series import Series as Series
 from .collection.series import match_series as match_series
 from .collection.series_files import write_series as write_series
-from .collection.slides.method import match_slides as match_slides
+from .collection.slides.match_slides import match_slides as match_slides
 from .collection.slides.slide import Slide as Slide
 from .dispatch import match as match
 from .dispatch import resolve as resolve

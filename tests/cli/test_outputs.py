@@ -52,7 +52,7 @@ def test_foreign_and_edited_files_stop_a_run_before_its_work(line, capsys, monke
     path.parent.mkdir(parents=True)
     path.write_text("mine")
     with monkeypatch.context() as patch:
-        patch.setattr("napari_regionmatch.io.sources.Source.read", None)
+        patch.setattr("napari_regionmatch.io.sources.FileSource.read", None)
         assert regionmatch(f"{line} --out out") == 1
     assert f"{path} was not written by" in capsys.readouterr().err and path.read_text() == "mine"
 

@@ -13,7 +13,7 @@ from worked import link_f1, regionmatch, sample, write_sample
 
 import napari_regionmatch as rm
 from napari_regionmatch.collection import batch
-from napari_regionmatch.collection.listing import Folders, pairs_in_folders, pairs_in_table
+from napari_regionmatch.collection.batch_inputs import Folders, pairs_in_folders, pairs_in_table
 from napari_regionmatch.matching import edits
 
 

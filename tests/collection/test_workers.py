@@ -8,7 +8,7 @@ import pytest
 
 import napari_regionmatch as rm
 from napari_regionmatch.collection import workers
-from napari_regionmatch.collection.workers import spread
+from napari_regionmatch.collection.workers import parallel_map
 from napari_regionmatch.progress import report
 
 
@@ -20,19 +20,19 @@ def place(request):
 def test_results_keep_their_order_and_progress_reaches_the_end(place):
     fractions = []
     with rm.watch(lambda _, fraction: fractions.append(fraction)):
-        assert spread(partial(operator.mul, 2), [3, (1,), "a"], stage="", **place) == [6, (1, 1), "aa"]
+        assert parallel_map(partial(operator.mul, 2), [3, (1,), "a"], stage="", **place) == [6, (1, 1), "aa"]
     assert (min(fractions), max(fractions)) == (0, 1)
-    assert spread(abs, [], stage="", **place) == []
+    assert parallel_map(abs, [], stage="", **place) == []
 
 
 def test_an_error_stops_the_work_unless_it_is_handled(place):
     with pytest.raises(ValueError, match="'x'"):
-        spread(int, ["1", "x"], stage="", **place)
-    assert spread(int, ["1", "x", "3"], stage="", on_error=lambda item, _: item, **place) == [1, "x", 3]
+        parallel_map(int, ["1", "x"], stage="", **place)
+    assert parallel_map(int, ["1", "x", "3"], stage="", on_error=lambda item, _: item, **place) == [1, "x", 3]
 
 
 def test_a_cluster_works_in_another_process(scheduler):
-    assert spread(operator.call, [os.getpid], stage="", scheduler=scheduler) != [os.getpid()]
+    assert parallel_map(operator.call, [os.getpid], stage="", scheduler=scheduler) != [os.getpid()]
 
 
 def test_cancelling_stops_running_items_and_starts_no_more():
@@ -49,7 +49,7 @@ def test_cancelling_stops_running_items_and_starts_no_more():
             raise rm.Cancelled
 
     with pytest.raises(rm.Cancelled), rm.watch(cancel):
-        spread(endless, range(50), stage="", workers=2, on_error=lambda *_: None)
+        parallel_map(endless, range(50), stage="", workers=2, on_error=lambda *_: None)
     assert len(started) <= 2
 
 
@@ -59,4 +59,4 @@ def test_a_scheduler_that_does_not_answer_is_named(monkeypatch):
         ours.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{ours.getsockname()[1]}"
         with pytest.raises(ValueError, match=f"No Dask scheduler answers at {address}"):
-            spread(abs, [1], stage="", scheduler=address)
+            parallel_map(abs, [1], stage="", scheduler=address)

@@ -7,8 +7,8 @@ from PIL import Image
 
 from napari_regionmatch import Settings, read_image
 from napari_regionmatch.io.formats import pictures
-from napari_regionmatch.io.images import Part
-from napari_regionmatch.io.sources import Source
+from napari_regionmatch.io.images import FilePart
+from napari_regionmatch.io.sources import FileSource
 from napari_regionmatch.io.tiffs import write_tiff
 
 MOVIE = np.random.default_rng(0).integers(0, 4000, (3, 4, 2, 20, 24), np.uint16)  # TZCYX
@@ -84,7 +84,7 @@ def test_a_zarr_mask_follows_its_image_to_the_level(tmp_path):
     write_pyramid(root, MOVIE[:, 0], "tcyx", 3)
     root.create_group("labels").attrs["ome"] = {"labels": ["cells"]}
     write_pyramid(root.create_group("labels/cells"), MOVIE[:, 1, 0] // 1000, "tyx", 3)
-    image, (mask,) = Source(path, (path,), Part.parse(time=1, level=1, channel="dapi")).read()
+    image, (mask,) = FileSource(path, (path,), FilePart.parse(time=1, level=1, channel="dapi")).read()
     check(image, MOVIE[1, 0, 1, ::2, ::2], (0.5, 0.5), "µm")
     check(mask, MOVIE[1, 1, 0, ::2, ::2] // 1000, (0.5, 0.5), "µm")
     assert image.shrink == (2, 2)
@@ -143,8 +143,8 @@ def test_unnamed_axes_are_asked_about_unless_something_settles_them(tmp_path, na
     for option in ("time", "plane", "channel"):
         check(read_image(path, **{option: 2}), stack[2])
     np.save(tmp_path / "flat.npy", PLANE // 1000)
-    assert Source(path, (tmp_path / "flat.npy",)).tree(Settings()).image.shape == (20, 24, 3)
-    assert Source(path, (path,)).tree(Settings()).image.shape == (3, 20, 24, 1)
+    assert FileSource(path, (tmp_path / "flat.npy",)).tree(Settings()).image.shape == (20, 24, 3)
+    assert FileSource(path, (path,)).tree(Settings()).image.shape == (3, 20, 24, 1)
 
 
 def test_an_option_that_a_file_has_no_use_for_is_not_ignored(tmp_path):
@@ -157,9 +157,9 @@ def test_an_option_that_a_file_has_no_use_for_is_not_ignored(tmp_path):
 def test_masks_take_their_images_calibration_and_must_fit_it(tmp_path):
     write_tiff(tmp_path / "x.tif", PLANE, (0.5, 0.25), "µm")
     np.savez(tmp_path / "m.npz", fits=PLANE // 1000, turned=PLANE.T // 1000)
-    assert Source(tmp_path / "x.tif", (tmp_path / "m.npz/fits",)).tree(Settings()).spacing == (0.5, 0.25)
+    assert FileSource(tmp_path / "x.tif", (tmp_path / "m.npz/fits",)).tree(Settings()).spacing == (0.5, 0.25)
     with pytest.raises(ValueError, match=r"turned has the shape \(24, 20\)"):
-        Source(tmp_path / "x.tif", (tmp_path / "m.npz/turned",)).read()
+        FileSource(tmp_path / "x.tif", (tmp_path / "m.npz/turned",)).read()
 
 
 def test_bad_files_are_named(tmp_path):
@@ -201,6 +201,6 @@ def test_pictures_have_our_limit_and_not_pillows(tmp_path, monkeypatch):
 def test_a_source_says_where_its_pixels_come_from(tmp_path):
     about = {"axes": "TZCYX", "Channel": {"Name": ["GFP", "DAPI"]}}
     tifffile.imwrite(path := tmp_path / "x.ome.tif", MOVIE, metadata=about)
-    about = Source(path, (), Part(("DAPI",), time=2, plane=1)).load(Settings())[1]
+    about = FileSource(path, (), FilePart(("DAPI",), time=2, plane=1)).load(Settings())[1]
     assert (about["channels"], about["origin"]) == (["DAPI"], [0, 0])
     assert (about["stack"], about["time"], about["plane"]) == ({"C": 2, "Z": 4, "T": 3}, 2, 1)

@@ -6,8 +6,8 @@ import zarr
 from numpy.testing import assert_array_equal
 
 from napari_regionmatch import Settings, read_image
-from napari_regionmatch.io.images import Part
-from napari_regionmatch.io.sources import Source
+from napari_regionmatch.io.images import FilePart
+from napari_regionmatch.io.sources import FileSource
 
 MASK = np.random.default_rng(0).permutation(30).reshape(5, 6).repeat(4, 0).repeat(4, 1).astype(np.uint8)
 
@@ -47,7 +47,7 @@ def test_translations_of_a_level_and_of_the_whole(tmp_path):
         "nanometer",
         coordinateTransformations=[scale(500, 500), translation(0, 3000)],
     )
-    about = Source(None, (path,)).load(Settings())[1]
+    about = FileSource(None, (path,)).load(Settings())[1]
     assert (about["unit"], about["origin"]) == ("µm", pytest.approx([5, 13]))
     assert read_image(path).spacing == (0.5, 1)
     assert read_image(path, spacing=3).origin == pytest.approx((5, 13))
@@ -81,7 +81,7 @@ def test_labels_at_a_coarser_level(tmp_path, image_unit, mask_unit, mask_size):
     assert (alone.shape, alone.shrink, alone.spacing) == ((5, 6), (4, 4), (2, 2))
     for level in range(3):
         for lazy in (False, True):
-            image, (mask,) = Source(path, (path,), Part(level=level)).read(lazy=lazy)
+            image, (mask,) = FileSource(path, (path,), FilePart(level=level)).read(lazy=lazy)
             assert_array_equal(mask.data, levels[level][0])
             assert image.shrink == (2**level,) * 2
 
@@ -90,7 +90,7 @@ def test_a_coarse_mask_follows_its_image_to_the_plane(tmp_path):
     coarse = np.stack([MASK[::4, ::4], MASK[::4, ::4] + 30])
     image = write(tmp_path / "x.zarr", [(np.ones((4, 19, 25)), scale(1, 1, 1))], "micrometer", "zyx")
     mask = write(tmp_path / "m.zarr", [(coarse, scale(2, 4, 4))], "micrometer", "zyx")
-    found = Source(image, (mask,), Part(plane=1)).read()[1][0]
+    found = FileSource(image, (mask,), FilePart(plane=1)).read()[1][0]
     assert_array_equal(found.data, np.pad(MASK[:19], [(0, 0), (0, 1)], "edge"))
 
 
@@ -99,11 +99,11 @@ def test_a_mask_of_another_field_is_not_stretched(tmp_path, steps):
     image = write(tmp_path / "x.zarr", [(MASK, scale(1, 1))], "micrometer")
     mask = write(tmp_path / "m.zarr", [(MASK[::4, ::4], *steps)], "micrometer")
     with pytest.raises(ValueError, match="must lie on their image's pixels"):
-        Source(image, (mask,)).read()
+        FileSource(image, (mask,)).read()
 
 
 def test_labels_lie_where_their_image_does(tmp_path):
     path = write(tmp_path / "x.zarr", [(MASK, scale(1, 1), translation(100, 200))], "micrometer")
     write(path / "labels/cells", [(MASK[::4, ::4], scale(4, 4))], "micrometer")
     assert read_image(path, labels=True).origin == (101.5, 201.5)
-    assert_array_equal(Source(path, (path,)).read()[1][0].data, MASK)
+    assert_array_equal(FileSource(path, (path,)).read()[1][0].data, MASK)

@@ -5,12 +5,12 @@ import pytest
 from qtpy.QtCore import Qt
 
 from napari_regionmatch.progress import report
-from napari_regionmatch.widgets.jobs import Job
+from napari_regionmatch.widgets.jobs import BackgroundJob
 
 
 @pytest.fixture
 def job(qtbot):
-    job = Job()
+    job = BackgroundJob()
     job.show()
     return job
 

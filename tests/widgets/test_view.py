@@ -10,8 +10,8 @@ from napari.components import ViewerModel
 import napari_regionmatch as rm
 from napari_regionmatch.layers.colours import PALETTE
 from napari_regionmatch.registration.mapping import DisplacementField
+from napari_regionmatch.widgets.result_view import ResultView
 from napari_regionmatch.widgets.showing import opened_layers
-from napari_regionmatch.widgets.view import View
 
 
 @pytest.fixture
@@ -91,7 +91,7 @@ def test_too_many_regions_are_filled_and_only_those_in_view_outlined(model, qtbo
     rm.show(identity(mask), model, max_outlines=30)
     regions, fills = model.layers["A regions"], model.layers["A fills"]
     assert not regions.data and ((np.asarray(fills.data) > 0) == (mask > 0)).all()
-    model.scene.camera.center, model.scene.camera.zoom = (9.5, 9.5), max(model.canvas.size) / 18
+    model.context.camera.center, model.context.camera.zoom = (9.5, 9.5), max(model.canvas.size) / 18
     qtbot.waitUntil(lambda: set(regions.features.get("label", ())) == {1, 2, 21, 22})
     assert fills.get_color(np.asarray(fills.data)[5, 15]) == pytest.approx(colour(regions, 2), abs=0.01)
     assert fills.colormap.map(np.arange(len(PALETTE), dtype=np.uint8)) == pytest.approx(PALETTE, abs=0.01)
@@ -103,7 +103,7 @@ def test_a_volume_is_browsed_by_plane_and_b_slides_to_the_partner(model, qtbot, 
     a[1:3], a[5:8], b[6:8], b[:3] = blocks([[1, 0]]), blocks([[0, 2]]), blocks([[1, 0]]), blocks([[0, 2]])
     a, b = (rm.build_tree(labels=mask, spacing=(5, 1.46, 1.46)) for mask in (a, b))
     matching = rm.Matching(a, b, np.c_[a.nodes([1, 2]), b.nodes([1, 2])], np.ones(2))
-    view = View.of(rm.show(matching, model, max_outlines=max_outlines))
+    view = ResultView.of(rm.show(matching, model, max_outlines=max_outlines))
     model.dims.set_point(0, 10)
     view.click(np.array([10, 7, 7]))
     for side in "AB":
@@ -124,7 +124,7 @@ def test_deleting_the_regions_ends_the_result_and_brings_back_the_users_layers(m
     rm.show(small_matching(), model, arrangement="in step")
     assert not mine.visible and model.canvas.grid.enabled
     model.layers.remove("A regions")
-    View.of(model).click(np.array([5, 5]), (0, 1))
+    ResultView.of(model).click(np.array([5, 5]), (0, 1))
     model.layers.remove("B regions")
     qtbot.waitUntil(lambda: list(model.layers) == [mine])
     assert mine.visible and not model.canvas.grid.enabled
@@ -138,7 +138,7 @@ def test_next_to_nothing_can_be_shown(model, mask):
 
 def test_a_saved_result_opens_linked_with_its_corrections(viewer, tmp_path):
     rm.show(small_matching(), viewer, panel=False)
-    View.of(viewer).session.edit(rm.relink(current(viewer), 3, 14))
+    ResultView.of(viewer).session.edit(rm.relink(current(viewer), 3, 14))
     viewer.layers.save(str(tmp_path / "r.regionmatch"))
     viewer.layers.clear()
     viewer.open(tmp_path / "r.regionmatch", plugin="napari-regionmatch")

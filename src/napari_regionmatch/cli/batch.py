@@ -13,7 +13,7 @@ import argparse
 from pathlib import Path
 
 from . import options
-from .results import add_results, announce_earlier, folder_from, recipe_from
+from .results import add_results, announce_earlier, folder_from, job_from
 from .status import say
 
 _LISTED = 20
@@ -33,8 +33,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from ..collection.batch import run_batch
-    from ..collection.listing import Folders, pairs_in_folders, pairs_in_table
-    from ..io.images import Part
+    from ..collection.batch_inputs import Folders, pairs_in_folders, pairs_in_table
+    from ..io.images import FilePart
 
     part_a, part_b = (options.axes_from(args, side) for side in "ab")
     if args.a and not args.b and not args.a.is_dir():
@@ -43,13 +43,13 @@ def run(args: argparse.Namespace) -> int:
         entries = pairs_in_table(args.a, part_a, part_b)
     elif (args.a or args.labels_a) and (args.b or args.labels_b):
         entries = pairs_in_folders(
-            Folders(args.a, args.labels_a, args.table_a, Part.parse(**part_a)),
-            Folders(args.b, args.labels_b, args.table_b, Part.parse(**part_b)),
+            Folders(args.a, args.labels_a, args.table_a, FilePart.parse(**part_a)),
+            Folders(args.b, args.labels_b, args.table_b, FilePart.parse(**part_b)),
         )
     else:
         raise ValueError("Give a table of pairs, or a folder for each of A and B.")
     out = folder_from(args, [path for entry in entries if entry.pair for path in entry.pair.paths])
-    summary = run_batch(entries, out, recipe_from(args), scheduler=args.scheduler, workers=args.workers)
+    summary = run_batch(entries, out, job_from(args), scheduler=args.scheduler, workers=args.workers)
 
     counts = summary["status"].value_counts()
     for status in ("unreliable", "failed"):

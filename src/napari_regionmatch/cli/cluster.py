@@ -40,10 +40,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from ..collection.clustering import FILES, cluster_images, sources_in
-    from ..io.images import Part
+    from ..io.images import FilePart
     from ..io.outputs import ResultFolder
 
-    sources = sources_in(args.images, Part.parse(**options.axes_from(args)))
+    sources = sources_in(args.images, FilePart.parse(**options.axes_from(args)))
     settings = options.settings_from(args)
     read = [args.settings, *(path for source in sources for path in source.paths)]
     out = ResultFolder(args.out, filter(None, read))

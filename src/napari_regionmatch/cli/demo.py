@@ -28,20 +28,20 @@ def run(args: argparse.Namespace) -> int:
         say(f"There is no {'Qt binding' if display else 'display'} for napari, so the results go to files.")
         args.out = Path("regionmatch-demo")
 
-    from ..collection.pairs import Pair, Recipe, match_pair, write_results
+    from ..collection.pairs import FilePair, JobOptions, match_pair, write_results
     from ..io.outputs import ResultFolder
-    from ..io.sources import Source
+    from ..io.sources import FileSource
     from ..io.tiffs import write_labels, write_tiff
     from ..samples import cell_pair
 
     sample, out = cell_pair(), ResultFolder(args.out)
-    a, b = (Source(args.out / f"sample_{s}.tif", (args.out / f"sample_{s}_masks.tif",)) for s in "ab")
-    out.check(Recipe().files)
+    a, b = (FileSource(args.out / f"sample_{s}.tif", (args.out / f"sample_{s}_masks.tif",)) for s in "ab")
+    out.check(JobOptions().files)
     with out.writing() as scratch:
         for side, source in zip("ab", (a, b)):
             image, mask = (scratch / path.name for path in source.paths)
             write_tiff(image, getattr(sample, f"image_{side}"), (1, 1))
             write_labels(mask, getattr(sample, f"labels_{side}"), (1, 1))
-    matching = match_pair(Pair(a, b), Recipe())
-    announce(matching, out, write_results(matching, out, Recipe()))
+    matching = match_pair(FilePair(a, b), JobOptions())
+    announce(matching, out, write_results(matching, out, JobOptions()))
     return 0

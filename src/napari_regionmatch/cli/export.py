@@ -18,9 +18,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from ..collection.pairs import Recipe, write_results
+    from ..collection.pairs import JobOptions, write_results
     from ..matching.result import load
 
-    recipe = Recipe(exports=export_words(args), id_column=args.id_column)
+    job = JobOptions(exports=export_words(args), id_column=args.id_column)
     matching, out = load(args.result), folder_from(args)
-    announce(matching, out, write_results(matching, out, recipe, args.table_a, args.table_b, saved=True))
+    announce(matching, out, write_results(matching, out, job, args.table_a, args.table_b, saved=True))

@@ -100,9 +100,9 @@ def _specimens(args: argparse.Namespace) -> Iterator[tuple[str, Any]]:
     from itertools import zip_longest
 
     from ..collection.ordering import partners
-    from ..io.images import Part
+    from ..io.images import FilePart
     from ..io.marks import read_marks
-    from ..io.sources import Source
+    from ..io.sources import FileSource
 
     if bool(args.points) == bool(args.images or args.labels):
         raise ValueError("Give images or --labels, or else --points.")
@@ -111,17 +111,17 @@ def _specimens(args: argparse.Namespace) -> Iterator[tuple[str, Any]]:
     if args.points:
         for name, rows in read_marks(args.points).groupby("specimen", sort=False):
             yield str(name), rows.iloc[:, 2:].dropna().to_numpy()
-    part = Part.parse(**options.axes_from(args))
+    part = FilePart.parse(**options.axes_from(args))
     images = args.images if args.as_typed or not args.labels else partners(args.labels, args.images)
     for image, mask in zip_longest(images, args.labels):
-        yield str(mask or image), Source(image, (mask,) if mask else (), part)
+        yield str(mask or image), FileSource(image, (mask,) if mask else (), part)
 
 
 def _find(model: "GraphModel", specimen: Any) -> tuple["Parts", str]:
     """The parts, and the unit of the file's pixel size."""
-    from ..io.sources import Source
+    from ..io.sources import FileSource
 
-    if not isinstance(specimen, Source):
+    if not isinstance(specimen, FileSource):
         return model.find(points=specimen), ""
     image, masks = specimen.read()
     first = image or masks[0]

@@ -11,7 +11,7 @@ import re
 from pathlib import Path
 
 from . import options, slide
-from .results import add_results, announce, folder_from, recipe_from
+from .results import add_results, announce, folder_from, job_from
 from .status import say
 
 SLIDE_PIXELS = 2**28
@@ -35,20 +35,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from ..collection.pairs import Pair, match_pair, write_results
-    from ..io.images import Part
-    from ..io.sources import Source
+    from ..collection.pairs import FilePair, match_pair, write_results
+    from ..io.images import FilePart
+    from ..io.sources import FileSource
 
-    a, b = (Source(image, labels, Part.parse(**part)) for image, labels, part in options.sides_from(args))
+    a, b = (
+        FileSource(image, labels, FilePart.parse(**part)) for image, labels, part in options.sides_from(args)
+    )
     if not (args.pin or args.reject) and (a.exceeds(SLIDE_PIXELS) or b.exceeds(SLIDE_PIXELS)):
         say("These are whole slides: matching tile by tile.")
         slide.run(args)
         return
-    recipe, out = recipe_from(args), folder_from(args)
-    pair = Pair(a, b, pinned=_pairs(args.pin), rejected=_pairs(args.reject))
-    out.check(recipe.files, pair.corrections)
-    matching = match_pair(pair, recipe)
-    announce(matching, out, write_results(matching, out, recipe, args.table_a, args.table_b))
+    job, out = job_from(args), folder_from(args)
+    pair = FilePair(a, b, pinned=_pairs(args.pin), rejected=_pairs(args.reject))
+    out.check(job.files, pair.corrections)
+    matching = match_pair(pair, job)
+    announce(matching, out, write_results(matching, out, job, args.table_a, args.table_b))
 
 
 def _pairs(words: list[str]) -> tuple[tuple[int, ...], ...]:

@@ -99,13 +99,13 @@ def add_axes(parser: argparse.ArgumentParser, sides: str = "") -> None:
 
 
 def axes_from(args: argparse.Namespace, side: str = "") -> dict[str, str]:
-    """The keywords for `io.images.Part.parse`."""
+    """The keywords for `io.images.FilePart.parse`."""
     given = {name: getattr(args, f"{name}_{side}", None) or getattr(args, name) for name in _AXIS_OPTIONS}
     return {name: value for name, value in given.items() if value is not None}
 
 
 def add_workers(parser: argparse.ArgumentParser) -> None:
-    """Add `--scheduler` and `--workers`, for `collection.workers.spread`."""
+    """Add `--scheduler` and `--workers`, for `collection.workers.parallel_map`."""
     group = parser.add_argument_group("where the work runs")
     group.add_argument(
         "--scheduler", metavar="ADDRESS", help="a dask.distributed scheduler; default: this machine"

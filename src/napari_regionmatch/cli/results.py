@@ -9,7 +9,7 @@ from .options import inputs_from, settings_from
 from .status import say
 
 if TYPE_CHECKING:
-    from ..collection.pairs import Recipe
+    from ..collection.pairs import JobOptions
     from ..io.outputs import ResultFolder
     from ..matching.result import Matching
 
@@ -48,15 +48,15 @@ def add_model(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def recipe_from(args: argparse.Namespace) -> "Recipe":
+def job_from(args: argparse.Namespace) -> "JobOptions":
     import napari_regionmatch as rm
 
-    from ..collection.pairs import Recipe
+    from ..collection.pairs import JobOptions
 
     model = rm.load_model(args.model) if args.model else None
     if isinstance(model, rm.GraphModel):
         raise ValueError(f"{args.model} is a model of parts, not weights that were learned from corrections.")
-    return Recipe(
+    return JobOptions(
         settings_from(args),
         model,
         export_words(args),

@@ -12,7 +12,7 @@ import argparse
 from pathlib import Path
 
 from . import options
-from .results import add_id_column, add_model, announce_earlier, recipe_from
+from .results import add_id_column, add_model, announce_earlier, job_from
 from .status import say
 
 
@@ -56,11 +56,11 @@ def run(args: argparse.Namespace) -> None:
 
     from ..collection.series import match_series
     from ..collection.series_files import series_files, series_inputs, write_series
-    from ..collection.workers import spread
-    from ..io.images import Part
+    from ..collection.workers import parallel_map
+    from ..io.images import FilePart
     from ..io.outputs import ResultFolder
 
-    part, recipe = Part.parse(**options.axes_from(args)), recipe_from(args)
+    part, job = FilePart.parse(**options.axes_from(args)), job_from(args)
     sources, tables = series_inputs(args.labels, args.images, args.tables, part, as_typed=args.as_typed)
     masks = [source.labels[0] for source in sources]
     if set(masks) == set(args.labels) and len(args.labels) > 1 and masks != args.labels:
@@ -68,15 +68,15 @@ def run(args: argparse.Namespace) -> None:
     read = [*(path for source in sources for path in source.paths), *tables, args.model, args.settings]
     out = ResultFolder(args.out, filter(None, read))
     out.check(series_files(len(sources), bool(args.extra)))
-    loaded = spread(
-        lambda source: source.load(recipe.settings), sources, stage="Reading", workers=args.workers
+    loaded = parallel_map(
+        lambda source: source.load(job.settings), sources, stage="Reading", workers=args.workers
     )
     series = match_series(
         [tree for tree, _ in loaded],
         names=[about["name"] for _, about in loaded],
         gap=args.gap,
-        model=recipe.model,
-        settings=recipe.settings,
+        model=job.model,
+        settings=job.settings,
         scheduler=args.scheduler,
         workers=args.workers,
     )

@@ -10,7 +10,7 @@ examples:
 import argparse
 
 from . import options
-from .results import add_results, announce, export_words, folder_from, recipe_from
+from .results import add_results, announce, export_words, folder_from, job_from
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,12 +30,12 @@ def run(args: argparse.Namespace) -> None:
     from ..collection.pairs import write_results
 
     args.export = [*export_words(args), "affine", "landmarks"]
-    recipe, out = recipe_from(args), folder_from(args)
-    out.check(file for file in recipe.files if file != "overview.png")
+    job, out = job_from(args), folder_from(args)
+    out.check(file for file in job.files if file != "overview.png")
     slides = [
         rm.Slide(image, labels=masks, channel_axis=None, **part)
         for image, masks, part in options.sides_from(args)
     ]
     where = {name: getattr(args, name, None) for name in ("tile", "scheduler", "workers")}
-    found = rm.match_slides(*slides, model=recipe.model, settings=recipe.settings, **where)
-    announce(found, out, write_results(found, out, recipe, args.table_a, args.table_b))
+    found = rm.match_slides(*slides, model=job.model, settings=job.settings, **where)
+    announce(found, out, write_results(found, out, job, args.table_a, args.table_b))

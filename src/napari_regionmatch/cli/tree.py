@@ -21,11 +21,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from ..io.images import Part
+    from ..io.images import FilePart
     from ..io.levels import FILES, write_levels
-    from ..io.sources import Source
+    from ..io.sources import FileSource
 
-    source = Source(args.image, tuple(args.labels), Part.parse(**options.axes_from(args)))
+    source = FileSource(args.image, tuple(args.labels), FilePart.parse(**options.axes_from(args)))
     out = folder_from(args)
     out.check(FILES)
     tree, about = source.load(options.settings_from(args))

@@ -21,30 +21,30 @@ from ..io.tables import inert, write_table
 from ..matching.result import KINDS, Matching, corrections, fingerprints, load
 from ..matching.storage import RESULT
 from ..progress import report
-from .listing import Entry
-from .pairs import Pair, Recipe, match_pair, write_results
-from .workers import spread
+from .batch_inputs import BatchEntry
+from .pairs import FilePair, JobOptions, match_pair, write_results
+from .workers import parallel_map
 
 RECORD = "done.json"  # written last, so a folder that has it is complete
 SUMMARY, LINKS = "summary.csv", EXPORTS["table"].file
 _DEVICE = re.compile(r"^(con|prn|aux|nul|com[\d¹²³]|lpt[\d¹²³])(?= *(\.|$))", re.IGNORECASE)  # on Windows
 _SAMPLE = 2**16  # bytes that are read of each input, even if it seems unchanged
 
-Task = tuple[Entry, Path]
+Task = tuple[BatchEntry, Path]
 Row = dict[str, Any]
 
 
 def run_batch(
-    entries: Sequence[Entry],
+    entries: Sequence[BatchEntry],
     out: FilePath,
-    recipe: Recipe | None = None,
+    job: JobOptions | None = None,
     *,
     scheduler: str | None = None,
     workers: int | None = None,
 ) -> pd.DataFrame:
     """Match each pair into `out/pairs/NAME`, then write `summary.csv` and all links as `matches.csv`.
 
-    A finished pair is redone only if its files or the recipe have changed.
+    A finished pair is redone only if its files or the options have changed.
 
     Returns
     -------
@@ -58,8 +58,10 @@ def run_batch(
     tasks = [
         (entry, out.path.absolute() / "pairs" / name) for entry, name in zip(entries, _folder_names(entries))
     ]
-    job = partial(_run, recipe=recipe or Recipe())
-    rows = spread(job, tasks, stage="Matching pairs", scheduler=scheduler, workers=workers, on_error=_failed)
+    run = partial(_run, job=job or JobOptions())
+    rows = parallel_map(
+        run, tasks, stage="Matching pairs", scheduler=scheduler, workers=workers, on_error=_failed
+    )
 
     summary = pd.DataFrame(
         {
@@ -78,7 +80,7 @@ def run_batch(
     return summary
 
 
-def _folder_names(entries: Sequence[Entry]) -> list[str]:
+def _folder_names(entries: Sequence[BatchEntry]) -> list[str]:
     """Names that are safe on any system. Those that would clash are told apart by their files."""
     names = [re.sub(r"[^\w.,+() -]", "_", entry.name)[:100].strip(". ") or "pair" for entry in entries]
     names = [_DEVICE.sub(r"\1_", name) for name in names]
@@ -94,7 +96,7 @@ def _folder_names(entries: Sequence[Entry]) -> list[str]:
     return names
 
 
-def _run(task: Task, recipe: Recipe) -> Row:
+def _run(task: Task, job: JobOptions) -> Row:
     entry, folder = task
     if (pair := entry.pair) is None:
         raise ValueError(entry.problem)
@@ -102,9 +104,9 @@ def _run(task: Task, recipe: Recipe) -> Row:
         remove(leftover)
     result, earlier = folder / RESULT, _read_record(folder)
     checksums = _checksums([*pair.paths, result], earlier.get("checksums", {}))
-    inputs, outputs = _fingerprints(pair, recipe, checksums)
+    inputs, outputs = _fingerprints(pair, job, checksums)
     untouched = earlier.get("result") == checksums[result][1]
-    matched = earlier.get("inputs") == inputs and (untouched or not recipe.overwrite)
+    matched = earlier.get("inputs") == inputs and (untouched or not job.overwrite)
     whole = all((folder / file).exists() for file in earlier.get("files", []))
     if matched and untouched and whole and earlier["outputs"] == outputs:
         if earlier["checksums"] != dict(
@@ -113,21 +115,21 @@ def _run(task: Task, recipe: Recipe) -> Row:
             write_text(folder / RECORD, json.dumps(earlier | {"checksums": dict(checksums.values())}))
         return earlier["row"] | {"resumed": True}
 
-    started, out = time.monotonic(), ResultFolder(folder, pair.paths, overwrite=recipe.overwrite)
+    started, out = time.monotonic(), ResultFolder(folder, pair.paths, overwrite=job.overwrite)
     saved = None
     with suppress(ValueError):  # a missing result is made again, and `out` objects to a damaged one
-        saved = None if recipe.overwrite and not matched else load(result)
+        saved = None if job.overwrite and not matched else load(result)
     # With the same inputs, the saved result stands, and with it any corrections that were made since.
     if saved and matched and fingerprints(saved)[0] == earlier["trees"]:
         matching = saved
     else:
-        out.check(recipe.files, corrections(saved) if saved and not earlier else pair.corrections)
-        matching = match_pair(pair, recipe)
+        out.check(job.files, corrections(saved) if saved and not earlier else pair.corrections)
+        matching = match_pair(pair, job)
         if saved and not earlier and corrections(saved) and _same_problem(saved, matching):
             matching = saved
     if matching is saved:
         out = ResultFolder(folder, [*pair.paths, result])
-    skipped = write_results(matching, out, recipe, pair.table_a, pair.table_b, saved=matching is saved)
+    skipped = write_results(matching, out, job, pair.table_a, pair.table_b, saved=matching is saved)
 
     row = _row(matching, skipped) | {"seconds": round(time.monotonic() - started, 2)}
     checksums = _checksums([result], {}) | {path: checksums[path] for path in pair.paths}
@@ -137,7 +139,7 @@ def _run(task: Task, recipe: Recipe) -> Row:
         "result": checksums[result][1],
         "trees": fingerprints(matching)[0],
         "checksums": dict(checksums.values()),
-        "files": [EXPORTS[name].file for name in recipe.names if name not in skipped],
+        "files": [EXPORTS[name].file for name in job.names if name not in skipped],
         "row": row,
     }
     write_text(folder / RECORD, json.dumps(record))
@@ -174,15 +176,15 @@ def _failed(task: Task, error: Exception) -> Row:
     return {"status": "failed", "message": str(error) if plain else f"{type(error).__name__}: {error}"}
 
 
-def _fingerprints(pair: Pair, recipe: Recipe, checksums: dict[Path, tuple[str, str]]) -> tuple[str, str]:
+def _fingerprints(pair: FilePair, job: JobOptions, checksums: dict[Path, tuple[str, str]]) -> tuple[str, str]:
     """Of all that decides the match, and of all else that decides the files."""
     files = [[(path.name, checksums[path][1]) for path in source.paths] for source in (pair.a, pair.b)]
     parts = [(bool(source.image), source.part) for source in (pair.a, pair.b)]
-    weights = recipe.model and sorted(recipe.model.weights.items())
+    weights = job.model and sorted(job.model.weights.items())
     tables = [path and checksums[path][1] for path in (pair.table_a, pair.table_b)]
     return (
-        _digest([files, parts, pair.pinned, pair.rejected, asdict(recipe.settings), weights]),
-        _digest([tables, recipe.id_column, sorted(recipe.names)]),
+        _digest([files, parts, pair.pinned, pair.rejected, asdict(job.settings), weights]),
+        _digest([tables, job.id_column, sorted(job.names)]),
     )
 
 

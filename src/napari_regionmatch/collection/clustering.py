@@ -16,17 +16,17 @@ from numpy.typing import ArrayLike
 from .._files import FilePath
 from ..dispatch import as_tree
 from ..io.formats import is_image
-from ..io.images import Part
-from ..io.outputs import ResultFolder, without_summaries
-from ..io.pictures import View, sheet, write_picture
-from ..io.sources import Source
+from ..io.images import FilePart
+from ..io.outputs import ResultFolder, without_own_files
+from ..io.pictures import Projection, sheet, write_picture
+from ..io.sources import FileSource
 from ..io.tables import write_table
 from ..settings import Settings
 from ..similar.tree_distance import Summary, distances, summarise
 from ..tree.tree import Tree
+from .batch_inputs import Folders
 from .cuts import normalised_cut
-from .listing import Folders
-from .workers import spread
+from .workers import parallel_map
 
 MAX_IMAGES = 2000
 THUMBNAIL = 96
@@ -34,7 +34,7 @@ FILES = ("clusters.csv", "distances.csv", "clusters.png")
 _BLOCK = 24  # images a side, in one task's share of the matrix
 _SHOWN = 12  # thumbnails of each cluster in the saved picture
 
-Item = Tree | ArrayLike | FilePath | Source | Callable[[Settings], Tree]
+Item = Tree | ArrayLike | FilePath | FileSource | Callable[[Settings], Tree]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -146,7 +146,9 @@ def cluster_images(
     settings = (settings or Settings()).updated(options | {"method": "appearance"})
     settings.warn_of_ignored()
     items: list[Item] = list(sources_in([Path(images)]) if isinstance(images, str | PathLike) else images)
-    items = [Source(Path(item).absolute()) if isinstance(item, str | PathLike) else item for item in items]
+    items = [
+        FileSource(Path(item).absolute()) if isinstance(item, str | PathLike) else item for item in items
+    ]
     if not 2 <= len(items) <= MAX_IMAGES:
         raise ValueError(f"Clustering takes from 2 to {MAX_IMAGES:,} images, not {len(items):,}.")
     _check_count(count, len(items))
@@ -155,7 +157,7 @@ def cluster_images(
     if len(names) != len(items):
         raise ValueError(f"There are {len(items)} images but {len(names)} names.")
 
-    run = partial(spread, scheduler=scheduler, workers=workers)
+    run = partial(parallel_map, scheduler=scheduler, workers=workers)
     named = list(zip(_distinct(names), items))
     summaries, thumbnails = zip(*run(partial(_describe, settings), named, stage="Describing images"))
     starts = range(0, len(items), _BLOCK)
@@ -170,20 +172,20 @@ def cluster_images(
     )
 
 
-def sources_in(paths: Sequence[Path], part: Part | None = None) -> list[Source]:
+def sources_in(paths: Sequence[Path], part: FilePart | None = None) -> list[FileSource]:
     """Image files, and the images in folders. In a folder, a mask named after an image goes with it."""
-    sources: list[Source] = []
-    for path in without_summaries(paths):
+    sources: list[FileSource] = []
+    for path in without_own_files(paths):
         if path.is_dir() and not is_image(path):
-            sources += Folders(path, part=part or Part()).sources().values()
+            sources += Folders(path, part=part or FilePart()).sources().values()
         else:
-            sources.append(Source(path.absolute(), (), part or Part()))
+            sources.append(FileSource(path.absolute(), (), part or FilePart()))
     return sources
 
 
 def _describe(settings: Settings, named: tuple[str, Any]) -> tuple[Summary, np.ndarray]:
     name, item = named
-    if isinstance(item, Source):  # whose messages name the file already
+    if isinstance(item, FileSource):  # whose messages name the file already
         item = item.tree(settings)
     try:
         tree = item(settings) if callable(item) else as_tree(item, settings)
@@ -191,7 +193,7 @@ def _describe(settings: Settings, named: tuple[str, Any]) -> tuple[Summary, np.n
         summary = summarise(tree, settings)
     except ValueError as error:
         raise ValueError(f"In image {name}: {error}") from error
-    picture = (255 * View(tree, THUMBNAIL).backdrop()).astype(np.uint8)
+    picture = (255 * Projection(tree, THUMBNAIL).backdrop()).astype(np.uint8)
     margins = THUMBNAIL + 4 - np.array(picture.shape[:2])
     return summary, np.pad(picture, [*zip(margins // 2, margins - margins // 2), (0, 0)], constant_values=24)
 
@@ -207,10 +209,10 @@ def _check_count(count: int | None, images: int) -> None:
 
 def _names(items: Sequence[Item]) -> list[str]:
     """Files by their names, with their folders where two have one name; other images by position."""
-    names = [item.name if isinstance(item, Source) else str(k) for k, item in enumerate(items)]
+    names = [item.name if isinstance(item, FileSource) else str(k) for k, item in enumerate(items)]
     repeated = len(set(names)) < len(names)
     return [
-        f"{item.paths[0].parent.name}/{name}" if repeated and isinstance(item, Source) else name
+        f"{item.paths[0].parent.name}/{name}" if repeated and isinstance(item, FileSource) else name
         for name, item in zip(names, items)
     ]
 

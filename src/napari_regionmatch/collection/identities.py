@@ -14,7 +14,7 @@ _BRIDGE_CONFIDENCE = 0.5
 _MOST = 0.8  # of the area in a split or merge: such a part lost or gained a sliver, and stays itself
 
 
-def follow(
+def assign_identities(
     trees: Sequence[Tree], matchings: Mapping[tuple[int, int], Matching]
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The objects of all images with their identities, and the lineage between identities.

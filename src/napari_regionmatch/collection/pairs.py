@@ -8,7 +8,7 @@ from ..dispatch import Weighted, match
 from ..io.exports import EXPORTS, export_names, write_exports
 from ..io.measurements import measured_table
 from ..io.outputs import ResultFolder
-from ..io.sources import Source
+from ..io.sources import FileSource
 from ..matching.result import Corrections, Matching
 from ..settings import Settings
 
@@ -16,11 +16,11 @@ Rows = tuple[tuple[int, ...], ...]
 
 
 @dataclass(frozen=True)
-class Pair:
+class FilePair:
     """The inputs of one match. `pinned` and `rejected` are rows of `label_a, label_b, level`."""
 
-    a: Source
-    b: Source
+    a: FileSource
+    b: FileSource
     table_a: Path | None = None
     table_b: Path | None = None
     pinned: Rows = ()
@@ -36,7 +36,7 @@ class Pair:
 
 
 @dataclass(frozen=True)
-class Recipe:
+class JobOptions:
     """How pairs are matched, and what is written beside the result file, the table and the overview."""
 
     settings: Settings = field(default_factory=Settings)
@@ -58,16 +58,14 @@ class Recipe:
         return [EXPORTS[name].file for name in self.names]
 
 
-def match_pair(pair: Pair, recipe: Recipe) -> Matching:
+def match_pair(pair: FilePair, job: JobOptions) -> Matching:
     for side, source in zip("AB", (pair.a, pair.b)):
         if not source.paths:
             raise ValueError(f"There is nothing for {side}: give an image, masks, or both.")
-    (a, about_a), (b, about_b) = in_threads(lambda source: source.load(recipe.settings), (pair.a, pair.b))
-    if recipe.settings.known_scale and about_a["unit"] != about_b["unit"]:
+    (a, about_a), (b, about_b) = in_threads(lambda source: source.load(job.settings), (pair.a, pair.b))
+    if job.settings.known_scale and about_a["unit"] != about_b["unit"]:
         raise ValueError("known_scale is on, but only one side states its pixel size. Give --spacing.")
-    found = match(
-        a, b, settings=recipe.settings, model=recipe.model, pinned=pair.pinned, rejected=pair.rejected
-    )
+    found = match(a, b, settings=job.settings, model=job.model, pinned=pair.pinned, rejected=pair.rejected)
     about = {f"{k}_{side}": v for side, own in zip("ab", (about_a, about_b)) for k, v in own.items()}
     return replace(found, metadata=about)
 
@@ -75,7 +73,7 @@ def match_pair(pair: Pair, recipe: Recipe) -> Matching:
 def write_results(
     matching: Matching,
     out: ResultFolder,
-    recipe: Recipe,
+    job: JobOptions,
     table_a: Path | None = None,
     table_b: Path | None = None,
     *,
@@ -85,8 +83,6 @@ def write_results(
 
     A `saved` result is one that was read from a file, and needs no new one.
     """
-    table = measured_table(
-        matching, table_a=table_a, table_b=table_b, id_column=recipe.id_column, as_typed=True
-    )
-    names = export_names(["table", "overview", *recipe.exports]) if saved else recipe.names
+    table = measured_table(matching, table_a=table_a, table_b=table_b, id_column=job.id_column, as_typed=True)
+    names = export_names(["table", "overview", *job.exports]) if saved else job.names
     return write_exports(matching, out, names, table, adding=saved)

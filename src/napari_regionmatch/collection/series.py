@@ -18,8 +18,8 @@ from ..registration.mapping import DisplacementField, Mapping
 from ..settings import Settings
 from ..tree.build import build_tree
 from ..tree.tree import Tree
-from .identities import follow
-from .workers import spread
+from .identities import assign_identities
+from .workers import parallel_map
 
 _GRID = 64  # points along each axis of a chained mapping
 
@@ -179,7 +179,7 @@ class Series:
 
     @cached_property
     def _followed(self) -> tuple[pd.DataFrame, pd.DataFrame]:
-        return follow(self.trees, self.matchings)
+        return assign_identities(self.trees, self.matchings)
 
     @property
     def _objects(self) -> pd.DataFrame:
@@ -230,7 +230,7 @@ def match_series(
     taken = [*names, "identity", "level", "images", "confidence"]
     names = [f"{name} ({k})" if taken.count(name) > 1 else name for k, name in enumerate(names)]
 
-    trees = spread(_around_masks, images, stage="Building trees", workers=workers)
+    trees = parallel_map(_around_masks, images, stage="Building trees", workers=workers)
     for name, tree in zip(names, trees):
         if not tree.n_masks:
             raise ValueError(f"A series follows the objects of masks, but {name} has none.")
@@ -239,7 +239,7 @@ def match_series(
 
     pairs = [(k, later) for k in range(len(trees)) for later in range(k + 1, min(k + gap + 2, len(trees)))]
     job = partial(_match, trees=trees, model=model, settings=settings)
-    found = spread(job, pairs, stage="Matching images", scheduler=scheduler, workers=workers)
+    found = parallel_map(job, pairs, stage="Matching images", scheduler=scheduler, workers=workers)
     matchings = {
         (a, b): Matching(trees[a], trees[b], **fields, metadata={"name_a": names[a], "name_b": names[b]})
         for (a, b), fields in zip(pairs, found)

@@ -12,16 +12,16 @@ from .._files import FilePath
 from ..io.exports import resampled
 from ..io.formats import is_image, open_image
 from ..io.geff import write_geff
-from ..io.images import Part, named_axes
-from ..io.outputs import ResultFolder, without_summaries
+from ..io.images import FilePart, named_axes
+from ..io.outputs import ResultFolder, without_own_files
 from ..io.own_tables import OwnTable
-from ..io.pictures import PANEL, View, distinct_colours, sheet, write_picture
-from ..io.sources import Source
+from ..io.pictures import PANEL, Projection, distinct_colours, sheet, write_picture
+from ..io.sources import FileSource
 from ..io.tables import write_table
 from ..io.tiffs import write_labels, write_tiff
 from ..layers.colours import PALETTE, UNMATCHED
 from ..progress import report
-from .listing import Folders
+from .batch_inputs import Folders
 from .ordering import in_name_order, intended_order, partners
 from .series import Series
 
@@ -30,8 +30,8 @@ _FILES = ("objects.csv", "series.csv", "lineage.csv", "steps.csv", "tracks.geff"
 
 
 def series_inputs(
-    labels: list[Path], images: list[Path], tables: list[Path], part: Part, *, as_typed: bool = False
-) -> tuple[list[Source], Sequence[Path | None]]:
+    labels: list[Path], images: list[Path], tables: list[Path], part: FilePart, *, as_typed: bool = False
+) -> tuple[list[FileSource], Sequence[Path | None]]:
     """Each image's files and own table, from lists of files, from folders, or from a stack."""
     if len(labels) == 1 and labels[0].is_dir() and not is_image(labels[0]):
         if not all(len(paths) == 1 and paths[0].is_dir() for paths in (images, tables) if paths):
@@ -40,7 +40,7 @@ def series_inputs(
         named = folders.sources()
         names = [list(named)[k] for k in in_name_order(list(named))]
         return [named[name] for name in names], [folders.table(name) for name in names]
-    labels, images, tables = map(without_summaries, (labels, images, tables))
+    labels, images, tables = map(without_own_files, (labels, images, tables))
     if len(images) not in (0, len(labels)):
         raise ValueError(f"There are {len(labels)} masks but {len(images)} images.")
     if len(labels) > 1 and len(tables) not in (0, len(labels)):
@@ -50,7 +50,7 @@ def series_inputs(
         labels, images, tables = ([paths[k] for k in order] if paths else [] for paths in lists)
     elif not as_typed:  # a table for each frame of a stack
         tables = [tables[k] for k in intended_order(tables)]
-    sources = [Source(image, (mask,), part) for image, mask in zip_longest(images, labels)]
+    sources = [FileSource(image, (mask,), part) for image, mask in zip_longest(images, labels)]
     return _frames(sources[0]) if len(sources) == 1 else sources, tables
 
 
@@ -60,7 +60,7 @@ def series_files(count: int, aligned: bool) -> list[str]:
     return [*_FILES, *(f"{folder}/{k:03}.tif" for folder in folders for k in range(count))]
 
 
-def _frames(source: Source) -> list[Source]:
+def _frames(source: FileSource) -> list[FileSource]:
     """The time points of a stack or, if it has none, its planes."""
     file = open_image(source.paths[0], labels=source.image is None)
     axes = named_axes(file, replace(source.part, time=0), source.image is None)
@@ -158,6 +158,6 @@ def _panels(series: Series, objects: pd.DataFrame) -> list[tuple[str, np.ndarray
         tree, own = series.trees[k], objects[objects["image"] == k]
         colours = distinct_colours(own["identity"].to_numpy())
         colours[own["alone"]] = PALETTE[UNMATCHED]
-        picture = View(tree, 3 * PANEL // 4).painted(tree.nodes(own["label"], own["level"]), colours)
+        picture = Projection(tree, 3 * PANEL // 4).painted(tree.nodes(own["label"], own["level"]), colours)
         panels.append((series.names[k], picture))
     return panels

@@ -17,7 +17,7 @@ Result = TypeVar("Result")
 CONNECT_SECONDS = 10
 
 
-def spread(
+def parallel_map(
     function: Callable[[Item], Result],
     items: Sequence[Item],
     *,

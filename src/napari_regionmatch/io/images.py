@@ -16,7 +16,7 @@ _OPTIONS = {"T": ("time", "time points"), "Z": ("plane", "planes"), "C": ("chann
 
 
 @dataclass(frozen=True)
-class Part:
+class FilePart:
     """Which part of a file to read. Numbers count from 0.
 
     Attributes
@@ -41,7 +41,7 @@ class Part:
     spacing: tuple[float, ...] = ()
 
     @classmethod
-    def parse(cls, **typed: Any) -> "Part":
+    def parse(cls, **typed: Any) -> "FilePart":
         """From values as they are typed, such as `channel="0,DAPI"` or `time="3"`."""
         values: dict[str, Any] = {}
         for name, value in typed.items():
@@ -123,15 +123,15 @@ class _Uncopied:
 def read_image(path: FilePath, *, labels: bool = False, lazy: bool = False, **part: Any) -> Pixels:
     """Read an image, or with `labels` a mask, from a TIFF, OME-Zarr, PNG, JPEG or NumPy file.
 
-    The keywords `channel`, `time`, `plane`, `level`, `axes` and `spacing` are those of `Part`.
+    The keywords `channel`, `time`, `plane`, `level`, `axes` and `spacing` are those of `FilePart`.
     With `lazy`, the data is a Dask array and nothing is loaded yet.
     """
-    return select(open_image(path, labels=labels), Part.parse(**part), labels=labels, lazy=lazy)
+    return select(open_image(path, labels=labels), FilePart.parse(**part), labels=labels, lazy=lazy)
 
 
 def select(
     file: ImageFile,
-    part: Part,
+    part: FilePart,
     *,
     labels: bool = False,
     lazy: bool = False,
@@ -194,7 +194,9 @@ def _with_spacing(pixels: Pixels, given: tuple[float, ...]) -> Pixels:
     return replace(pixels, spacing=spacing, unit="µm", origin=origin)
 
 
-def named_axes(file: ImageFile, part: Part, labels: bool = False, like: tuple[int, ...] | None = None) -> str:
+def named_axes(
+    file: ImageFile, part: FilePart, labels: bool = False, like: tuple[int, ...] | None = None
+) -> str:
     """A letter for each axis: from the user, from the file, or from what leaves no real doubt."""
     shape, axes = file.levels[0].shape, file.axes
     if len(shape) < 2 or 0 in shape:
@@ -245,7 +247,7 @@ def _ask(file: ImageFile, *examples: str) -> ValueError:
     )
 
 
-def _refuse_absent(file: ImageFile, axes: str, part: Part) -> None:
+def _refuse_absent(file: ImageFile, axes: str, part: FilePart) -> None:
     """An option that the file has no use for suggests that its axes are not what the user thinks."""
     sizes = dict(zip(axes.replace("S", "C"), file.levels[0].shape))
     for axis, chosen in {"T": part.time, "Z": part.plane, "C": any(part.channel)}.items():
@@ -257,7 +259,7 @@ def _refuse_absent(file: ImageFile, axes: str, part: Part) -> None:
             )
 
 
-def _index(file: ImageFile, axis: str, size: int, part: Part) -> int | slice:
+def _index(file: ImageFile, axis: str, size: int, part: FilePart) -> int | slice:
     if axis in "YX":
         return slice(None)
     if size == 1 and not (axis == "C" and part.channel):
@@ -272,7 +274,7 @@ def _index(file: ImageFile, axis: str, size: int, part: Part) -> int | slice:
     )
 
 
-def _chosen_channels(file: ImageFile, data: Any, part: Part, axes: str, labels: bool) -> Any:
+def _chosen_channels(file: ImageFile, data: Any, part: FilePart, axes: str, labels: bool) -> Any:
     if part.channel and not ("C" in axes and len(part.channel) == 1):
         data = data[..., [_within(file, "channel", int(k), data.shape[-1], "channels") for k in part.channel]]
     elif (

@@ -203,7 +203,7 @@ def check_file(path: Path, inputs: Iterable[FilePath]) -> None:
     ResultFolder(path.parent, inputs).check([path.name])
 
 
-def without_summaries(paths: Iterable[Path]) -> list[Path]:
+def without_own_files(paths: Iterable[Path]) -> list[Path]:
     """Without our own pictures and tables, which a folder or a wildcard takes in on a second run."""
     paths = list(paths)
     folders = {path.parent for path in paths if path.suffix in (".png", ".csv")}

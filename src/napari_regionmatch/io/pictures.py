@@ -18,7 +18,7 @@ _GAP, _LINE = 12, 24
 DARK, _LIGHT = (24, 24, 28), (232, 232, 232)
 
 
-class View:
+class Projection:
     """A tree's pixels, sampled to fit a panel. A volume is seen along its first axis."""
 
     def __init__(self, tree: Tree, size: int = PANEL) -> None:
@@ -75,7 +75,7 @@ def side_panels(matching: Matching, colours: np.ndarray) -> list[tuple[str, np.n
     table, panels = matching.table(nodes=True), []
     for side, tree in (("a", matching.tree_a), ("b", matching.tree_b)):
         nodes, rows = np.unique(table[f"node_{side}"], return_index=True)
-        picture = View(tree).painted(nodes[nodes >= 0], colours[rows[nodes >= 0]])
+        picture = Projection(tree).painted(nodes[nodes >= 0], colours[rows[nodes >= 0]])
         name = matching.metadata.get(f"name_{side}")
         panels.append((side.upper() + (f": {name}" if name else ""), picture))
     return panels
@@ -85,7 +85,7 @@ def match_panels(matching: Matching) -> list[tuple[str, np.ndarray]]:
     """Captions and pictures: A and B in their matches' colours, and B laid on A."""
     panels = side_panels(matching, match_colours(matching.table(nodes=True)))
     if matching.mapping is not None and matching.tree_a.ndim == 2:
-        a, b = views = View(matching.tree_a), View(matching.tree_b)
+        a, b = views = Projection(matching.tree_a), Projection(matching.tree_b)
         points = np.stack(np.meshgrid(a.rows, a.columns, indexing="ij"), -1)
         places = (matching.mapping(points.reshape(-1, 2)) + 0.5) * b.zoom - 0.5
         fixed, moving = (_bright_on_dark(view) for view in views)
@@ -94,7 +94,7 @@ def match_panels(matching: Matching) -> list[tuple[str, np.ndarray]]:
     return panels
 
 
-def _bright_on_dark(view: View) -> np.ndarray:
+def _bright_on_dark(view: Projection) -> np.ndarray:
     grey = stretched(view.backdrop().mean(2))
     return 1 - grey if view.tree.image is not None and np.median(grey) > 0.6 else grey
 
@@ -106,7 +106,7 @@ def overview(matching: Matching) -> Image.Image:
 
 def tree_overview(tree: Tree, title: str) -> Image.Image:
     """Each level of a tree, from coarse to fine."""
-    view, panels = View(tree, 2 * PANEL // 3), []
+    view, panels = Projection(tree, 2 * PANEL // 3), []
     for level, cut in enumerate(levels(tree)):
         nodes = np.unique(cut[cut >= 0])
         picture = view.painted(nodes, distinct_colours(nodes), 0.2)

@@ -11,18 +11,18 @@ from ..settings import Settings
 from ..tree.tree import Tree
 from .formats import UNNAMED, ImageFile, open_image
 from .formats.coarse_masks import with_finer_levels
-from .images import Part, Pixels, named_axes, select
+from .images import FilePart, Pixels, named_axes, select
 
 _UNITS_BY_PREFERENCE = ("µm", "", "px")
 
 
 @dataclass(frozen=True)
-class Source:
+class FileSource:
     """An image file, mask files from the coarsest to the finest, or both."""
 
     image: Path | None = None
     labels: tuple[Path, ...] = ()
-    part: Part = field(default_factory=Part)
+    part: FilePart = field(default_factory=FilePart)
 
     @property
     def paths(self) -> tuple[Path, ...]:

@@ -39,12 +39,12 @@ def read_table(path: FilePath, wanted: Collection[str]) -> pd.DataFrame:
         raise ValueError(f"{path} is larger than the limit for tables, {MAX_TABLE_BYTES >> 30} GB.")
     best, header, lines, separator = (0, 0), list[str](), iter(list[tuple[int, list[str]]]()), ""
     try:
-        for reading in _readings(path):
-            for skip, (_, row) in enumerate(islice(reading.rows(), _TITLE_ROWS)):
+        for dialect in _dialects(path):
+            for skip, (_, row) in enumerate(islice(dialect.rows(), _TITLE_ROWS)):
                 fit = sum(name in wanted for name in column_names(row, wanted)), sum(map(bool, row))
                 if all(fit) and (fit[0] > best[0] or (fit > best and best[1] == 1)):
-                    best, header, separator = fit, row, reading.separator
-                    lines = islice(reading.rows(), skip + 1, None)
+                    best, header, separator = fit, row, dialect.separator
+                    lines = islice(dialect.rows(), skip + 1, None)
         rows = {line: row for line, row in lines if any(row) and row != header}
     except csv.Error as error:
         raise ValueError(f"{path} is not a well-formed table: {error}.") from None
@@ -139,7 +139,7 @@ def _key(name: object) -> str:
     return plain_name(str(name).lstrip("#")).replace("_", "")
 
 
-class _Reading:
+class _Dialect:
     """One way to cut a file into rows of cells."""
 
     def __init__(self, content: str | list[list[str]], separator: str) -> None:
@@ -157,11 +157,11 @@ class _Reading:
             yield reader.line_num, [cell.strip() for cell in row]
 
 
-def _readings(path: Path) -> list[_Reading]:
+def _dialects(path: Path) -> list[_Dialect]:
     if _is_workbook(path):
-        return [_Reading(_first_sheet(path), "")]
+        return [_Dialect(_first_sheet(path), "")]
     lines = re.sub(r"\A# (?=\w)", "", read_text(path))  # how numpy.savetxt begins a header
-    return [_Reading(lines, separator) for separator in ",;\t| "]
+    return [_Dialect(lines, separator) for separator in ",;\t| "]
 
 
 def _is_workbook(path: Path) -> bool:

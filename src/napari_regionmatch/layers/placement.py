@@ -15,7 +15,7 @@ _MAX_TILT = np.sin(np.radians(20))
 
 
 @dataclass(frozen=True, eq=False)
-class Placement:
+class LayerPlacement:
     """A layer's transform: `scale`, then `translate`, then `affine`, which includes rotation and shear."""
 
     scale: np.ndarray
@@ -25,7 +25,7 @@ class Placement:
     axis_labels: tuple[str, ...] | None = None
 
     @classmethod
-    def of_side(cls, matching: Matching, side: int) -> "Placement":
+    def of_side(cls, matching: Matching, side: int) -> "LayerPlacement":
         """Where the layer that was matched lay; for a result from a script, at the origin."""
         letter, spacing = "ab"[side], (matching.tree_a, matching.tree_b)[side].spacing
         if saved := matching.metadata.get(f"placement_{letter}"):

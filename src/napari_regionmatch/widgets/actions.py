@@ -18,7 +18,7 @@ class Action(NamedTuple):
     possible: Callable[[Session], object]
 
     def __call__(self, session: Session) -> None:
-        if session.scene is not None and self.possible(session):
+        if session.context is not None and self.possible(session):
             self.run(session)
 
 

@@ -11,19 +11,19 @@ from napari.components import ViewerModel
 from napari.layers import Image, Layer
 
 from ..collection.clustering import MAX_IMAGES, Clustering, cluster_images, sources_in
-from ..io.sources import Source as Files
+from ..io.sources import FileSource
 from .cluster_views import MatrixView, ThumbnailView
 from .controls import Choice, FileChoice, button, column, folded
 from .inputs import candidates
-from .jobs import Job, Message
-from .options import Options
-from .sources import DEPTH, Role, Source
-from .staleness import Inputs
+from .jobs import BackgroundJob, Message
+from .settings_form import SettingsForm
+from .sources import DEPTH, LayerSource, Role
+from .staleness import EditWatcher
 
 LAYERS, FRAMES, FOLDER = "image layers", "frames of image layers", "a folder"
 _ENOUGH_PIXELS = 2**18
 
-Origin = tuple[Layer, tuple[Role, ...]] | Files
+Origin = tuple[Layer, tuple[Role, ...]] | FileSource
 
 
 class ClusterWidget(Container):
@@ -40,14 +40,14 @@ class ClusterWidget(Container):
         self.clusters = SpinBox(
             label="Clusters (0: guess)", max=MAX_IMAGES, tooltip="How many groups. A change shows at once."
         )
-        self.controls = Options(
+        self.controls = SettingsForm(
             "max_nodes", "mirror", "rotation_invariant", "preset", "xi", method="appearance"
         )
         self.run_button = button("Cluster", "Compare every two images, and group them.", self.run, main=True)
         self.save_button = button(
             "Save…", "Write the table, the distances and a picture.", self._ask_and_save
         )
-        self.job, self.summary, self.pair = Job(), Message(), Message()
+        self.job, self.summary, self.pair = BackgroundJob(), Message(), Message()
         self.matrix, self.thumbnails = MatrixView(), ThumbnailView()
         self.browser = column(self.summary, self.pair, self.save_button)
         self.browser.native.layout().insertWidget(1, self.matrix, 2)
@@ -60,7 +60,7 @@ class ClusterWidget(Container):
         self.folder.visible = self.browser.visible = False
         self.result: Clustering | None = None
         self._origins: list[Origin] = []
-        self._inputs = Inputs()
+        self._inputs = EditWatcher()
         self.kind.changed.connect(lambda kind: setattr(self.folder, "visible", kind == FOLDER))
         self.clusters.changed.connect(self._recut)
         self.matrix.pointed.connect(self._describe_pair)
@@ -71,9 +71,13 @@ class ClusterWidget(Container):
         """Cluster the chosen images in the background."""
         with self.job.guard():
             origins = self._chosen()
-            sources = [origin if isinstance(origin, Files) else _source(*origin) for origin in origins]
-            items: list[Any] = [s if isinstance(s, Files) else partial(s.tree, unit=s.unit) for s in sources]
-            inputs = Inputs(list({origin[0] for origin in origins if not isinstance(origin, Files)}))
+            sources = [origin if isinstance(origin, FileSource) else _source(*origin) for origin in origins]
+            items: list[Any] = [
+                s if isinstance(s, FileSource) else partial(s.tree, unit=s.unit) for s in sources
+            ]
+            inputs = EditWatcher(
+                list({origin[0] for origin in origins if not isinstance(origin, FileSource)})
+            )
             names, count = [source.name for source in sources], self.clusters.value or None
             work = partial(cluster_images, items, count, names=names, settings=self.controls.settings)
             self.job.start(work, lambda result: self._keep(result, origins, inputs), "Starting")
@@ -114,7 +118,7 @@ class ClusterWidget(Container):
             raise ValueError("Open at least two images, or choose a stack's frames or a folder above.")
         return origins
 
-    def _keep(self, result: Clustering, origins: list[Origin], inputs: Inputs) -> None:
+    def _keep(self, result: Clustering, origins: list[Origin], inputs: EditWatcher) -> None:
         self._origins, self._inputs = origins, inputs
         inputs.changed.connect(self._describe)
         self._show(result)
@@ -144,7 +148,7 @@ class ClusterWidget(Container):
         self.pair.say(f"{self.result.distances[first, second]:.3f}: {names[first]} to {names[second]}")
 
     def _layer(self, origin: Origin) -> Layer:
-        if isinstance(origin, Files):
+        if isinstance(origin, FileSource):
             path = origin.paths[0]
             known = [layer for layer in self.viewer.layers if layer.source.path == str(path)]
             return (known or self.viewer.open(path, plugin="napari"))[0]
@@ -158,7 +162,7 @@ class ClusterWidget(Container):
         return layer
 
 
-def _source(layer: Layer, roles: tuple[Role, ...]) -> Source:
+def _source(layer: Layer, roles: tuple[Role, ...]) -> LayerSource:
     """From the coarsest level of a pyramid that has pixels enough."""
     level = max(int((layer.level_shapes[:, -2:].prod(1, dtype=float) >= _ENOUGH_PIXELS).sum()) - 1, 0)
-    return Source.of([layer], [], roles, level)
+    return LayerSource.of([layer], [], roles, level)

@@ -55,7 +55,7 @@ class HierarchyView(QWidget):
 
     def refill(self) -> None:
         session = self._session
-        self.dots = list(map(family, session.listing.trees, session.lit)) if session.scene else []
+        self.dots = list(map(family, session.listing.trees, session.lit)) if session.context else []
         self.update()
 
     def position(self, side: int, node: int) -> QPointF:
@@ -63,7 +63,7 @@ class HierarchyView(QWidget):
         return QPointF((side + dot.x) * self.width() / 2, (dot.row + 0.5) * self.height() / (_ANCESTORS + 2))
 
     def paintEvent(self, event: QPaintEvent) -> None:
-        if not self.dots or self._session.scene is None:
+        if not self.dots or self._session.context is None:
             return
         listing, ink = self._session.listing, self.palette().color(self.foregroundRole())
         faint = QColor(ink.red(), ink.green(), ink.blue(), 110)

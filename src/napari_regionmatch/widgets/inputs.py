@@ -12,7 +12,7 @@ from psygnal import Signal
 
 from .controls import Choice, button, row
 from .own_layers import OWN
-from .sources import AXIS_NAMES, CHANNELS, DEPTH, FRAME, Role, Source, leading
+from .sources import AXIS_NAMES, CHANNELS, DEPTH, FRAME, LayerSource, Role, leading
 
 _ASK = "ask"
 _COULD_BE_CHANNELS = 8
@@ -165,7 +165,7 @@ class SideInput(Container):
             self.axes.append(AxisChoice(name, size, role, int(np.clip(index, 0, size - 1))))
             self.append(self.axes[-1])
 
-    def source(self) -> Source:
+    def source(self) -> LayerSource:
         if (main := self.main) is None:
             raise ValueError(f"Choose an image or masks{f' for {self._side}' if self._side else ''}.")
         for axis, choice in enumerate(self.axes):
@@ -174,7 +174,9 @@ class SideInput(Container):
                     f"Axis {axis} of '{main.name}' has {main.level_shapes[0][axis]} entries. "
                     "Are they depth, channels or frames? Choose above."
                 )
-        return Source.of(self.images.layers, self.masks.layers, [a.role for a in self.axes], self.level.value)
+        return LayerSource.of(
+            self.images.layers, self.masks.layers, [a.role for a in self.axes], self.level.value
+        )
 
 
 def guess_sides(viewer: ViewerModel) -> list[tuple[list[Layer], list[Layer]]]:

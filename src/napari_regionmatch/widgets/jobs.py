@@ -36,7 +36,7 @@ class Message(Label):
         self.visible = bool(text)
 
 
-class Job(Container):
+class BackgroundJob(Container):
     """A progress bar, a Cancel button and a message, for one piece of background work at a time.
 
     Examples

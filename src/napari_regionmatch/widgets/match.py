@@ -21,14 +21,14 @@ from ..settings import Settings
 from ..tree.links import among, no_links
 from .controls import FileChoice, ask_for_file, button, column, folded, follow, row
 from .inputs import LayerChoices, SideInput, guess_sides
-from .jobs import Job
-from .options import Options
+from .jobs import BackgroundJob
+from .result_view import ResultView
 from .review import ReviewPanel
 from .saving import SavePanel
-from .session import Scene
-from .sources import Source, inside
-from .staleness import Inputs
-from .view import View
+from .session import ReviewContext
+from .settings_form import SettingsForm
+from .sources import LayerSource, inside
+from .staleness import EditWatcher
 from .warmup import warm_up
 
 
@@ -36,8 +36,8 @@ class MatchWidget(Container):
     """Three tabs over one progress bar: Match, Review and Save."""
 
     def __init__(self, napari_viewer: ViewerModel) -> None:
-        self.view = View.of(napari_viewer)
-        self.viewer, self.session, self.job = self.view.viewer, self.view.session, Job()
+        self.view = ResultView.of(napari_viewer)
+        self.viewer, self.session, self.job = self.view.viewer, self.view.session, BackgroundJob()
         self.a, self.b = self.sides = [SideInput(self.viewer, side) for side in SIDES]
         self.method = RadioButtons(
             choices=[("Same specimen", "layout"), ("Similar objects", "appearance")],
@@ -97,10 +97,10 @@ class MatchWidget(Container):
             pins, weights, learned = _typed_pairs(self.pins.value), self.weights.path, self.session.learned
             model: Any = rm.load_model(weights) if weights and settings.method == "layout" else learned
             unused = why_inapplicable(model, settings, *(len(source.masks) for source in sources))
-            earlier = self.session.matching if self.session.scene and self.keep_corrections.value else None
-            inputs = Inputs(layer for source in sources for layer in source.layers)
+            earlier = self.session.matching if self.session.context and self.keep_corrections.value else None
+            inputs = EditWatcher(layer for source in sources for layer in source.layers)
 
-            def work() -> tuple[Scene, Matching, Listing]:
+            def work() -> tuple[ReviewContext, Matching, Listing]:
                 start = _starting_point(sources, settings, pins, earlier)
                 knowledge: dict[str, Any] = {
                     f"roi_{side}": inside(shapes, tree)
@@ -109,7 +109,11 @@ class MatchWidget(Container):
                 }
                 knowledge["model"] = None if unused else model
                 matching = resolve(start, **knowledge)
-                return Scene.of(matching, knowledge=knowledge, inputs=inputs), matching, Listing(matching)
+                return (
+                    ReviewContext.of(matching, knowledge=knowledge, inputs=inputs),
+                    matching,
+                    Listing(matching),
+                )
 
             self.job.start(work, lambda result: self._on_matched(result, unused), "Starting")
 
@@ -127,7 +131,7 @@ class MatchWidget(Container):
                 self.job.say(f"Loaded {path.name}.")
 
     def _advanced_settings(self) -> Container:
-        self.controls = Options(
+        self.controls = SettingsForm(
             *("aligned", "mirror", "known_scale", "mergers", "hierarchy"),
             *("rotation_invariant", "preset", "xi", "shape", "solver", "segmenter", "max_nodes"),
         )
@@ -169,7 +173,7 @@ class MatchWidget(Container):
         self.native.layout().insertWidget(0, self.tabs, 1)
         self.native.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
         self.margins, self.min_width = (6, 2, 6, 4), 350
-        self._scene_id = 0
+        self._context_id = 0
 
     def _on_layers(self, _: Any = None) -> None:
         for part in (*self.sides, *self.rois):
@@ -194,7 +198,7 @@ class MatchWidget(Container):
         self.controls.choose_method(self.method.value)
         self.weights.visible = self.method.value == "layout"
 
-    def _on_matched(self, result: tuple[Scene, Matching, Listing], note: str) -> None:
+    def _on_matched(self, result: tuple[ReviewContext, Matching, Listing], note: str) -> None:
         self.session.open(*result)
         if corrections := len(result[1].pinned) + len(result[1].rejected):
             note = f"Held to {corrections} pinned or rejected pairs. {note}".strip()
@@ -202,15 +206,15 @@ class MatchWidget(Container):
             self.job.say(note)
 
     def _on_result(self) -> None:
-        scene = self.session.scene
+        context = self.session.context
         for tab in (1, 2):
-            self.tabs.setTabEnabled(tab, scene is not None)
-        if id(scene) != self._scene_id:
-            self._scene_id = id(scene)
-            self.tabs.setCurrentIndex(0 if scene is None else 1)
+            self.tabs.setTabEnabled(tab, context is not None)
+        if id(context) != self._context_id:
+            self._context_id = id(context)
+            self.tabs.setCurrentIndex(0 if context is None else 1)
 
 
-def _check_comparable(a: Source, b: Source) -> None:
+def _check_comparable(a: LayerSource, b: LayerSource) -> None:
     if len(a.placement.scale) != len(b.placement.scale):
         raise ValueError(
             f"A is {len(a.placement.scale)}D but B is {len(b.placement.scale)}D. "
@@ -219,7 +223,7 @@ def _check_comparable(a: Source, b: Source) -> None:
 
 
 def _starting_point(
-    sources: list[Source], settings: Settings, pins: np.ndarray, earlier: Matching | None
+    sources: list[LayerSource], settings: Settings, pins: np.ndarray, earlier: Matching | None
 ) -> Matching:
     """The two trees with no links yet, the typed pins, and the corrections that still apply."""
     unit = sources[0].unit

@@ -12,7 +12,7 @@ from ..layers import drawing
 from ..layers.colours import PALETTE
 from ..layers.listing import SIDES, Listing
 from ..layers.outlines import Tracer
-from ..layers.placement import Placement, bounds, transformed
+from ..layers.placement import LayerPlacement, bounds, transformed
 from ..matching.result import Matching
 from .backdrops import backdrops, usual_brightness
 from .own_layers import OwnLayers, as_levels
@@ -34,7 +34,7 @@ class Painter:
 
     def __init__(self, own: OwnLayers, side: int, tracer: Tracer, matching: Matching) -> None:
         self.own, self.side, self.tracer, self.tree = own, side, tracer, tracer.tree
-        self.placement = Placement.of_side(matching, side)
+        self.placement = LayerPlacement.of_side(matching, side)
         self._styles = matching.metadata.get(f"styles_{'ab'[side]}")
         self.name = SIDES[side]
         self.roles: list[str] = []

@@ -19,7 +19,7 @@ from ..parts.model import GraphModel
 from ..parts.sample import NAMES, larva
 from .controls import Choice, ask_for_file, button, column, follow, row
 from .inputs import candidates
-from .jobs import Job, Message
+from .jobs import BackgroundJob, Message
 from .specimens import FOUND_IN, Target, found_layer, image_under, label_names, learn, specimens_of
 
 _PICTURE_WIDTH = 270
@@ -30,7 +30,7 @@ class PartsWidget(Container):
     def __init__(self, napari_viewer: ViewerModel) -> None:
         self.viewer = getattr(napari_viewer, "__wrapped__", napari_viewer)
         self.model: GraphModel | None = None
-        self.job, self.summary, self.picture = Job(), Message(), Label()
+        self.job, self.summary, self.picture = BackgroundJob(), Message(), Label()
         self.examples = QListWidget()
         self.examples.setToolTip(
             "Points or Labels layers with the same parts marked on each specimen. Points go by a feature "

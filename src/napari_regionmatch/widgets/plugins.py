@@ -21,7 +21,7 @@ def _read(path: str) -> list[LayerData]:
 def write_result(path: str, layers: Sequence[LayerData]) -> list[str]:
     """Save the result that these layers show, with its links and corrections."""
     from .._files import with_extension
-    from .view import METADATA
+    from .result_view import METADATA
 
     results = {about.get("metadata", {}).get(METADATA) for _, about, _ in layers} - {None}
     if len(results) != 1:  # napari would hide a ValueError's text

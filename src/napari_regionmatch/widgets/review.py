@@ -17,9 +17,9 @@ from .actions import ACTIONS
 from .arrangement import NAMES
 from .controls import Choice, button, follow, row
 from .hierarchy import HierarchyView
-from .jobs import Job, Message
+from .jobs import BackgroundJob, Message
+from .result_view import ResultView
 from .table import MatchTable
-from .view import View
 
 _ALL = "all"
 _PROMPTS = {
@@ -29,7 +29,7 @@ _PROMPTS = {
 
 
 class ReviewPanel(Container):
-    def __init__(self, view: View, job: Job) -> None:
+    def __init__(self, view: ResultView, job: BackgroundJob) -> None:
         self.view, self.session, self.job = view, view.session, job
         self.summary, self.hint = Message(), Message()
         self.arrangement = Choice(
@@ -98,8 +98,8 @@ class ReviewPanel(Container):
 
     def resolve(self) -> None:
         """Match the same trees again in the background, as one step that can be undone."""
-        assert self.session.scene is not None
-        matching, knowledge = self.session.matching, self.session.scene.knowledge
+        assert self.session.context is not None
+        matching, knowledge = self.session.matching, self.session.context.knowledge
         learned, masks = self.session.learned, (matching.tree_a.n_masks, matching.tree_b.n_masks)
         if learned is not None and not why_inapplicable(learned, matching.settings, *masks):
             knowledge["model"] = learned
@@ -109,7 +109,7 @@ class ReviewPanel(Container):
             return solved, Listing(solved)
 
         def done(result: tuple[Matching, Listing]) -> None:
-            if self.session.scene is None or self.session.matching is not matching:
+            if self.session.context is None or self.session.matching is not matching:
                 raise ValueError("The matches were edited in the meantime. Press Re-solve again.")
             self.session.edit(*result)
             self.view.rearrange()
@@ -137,10 +137,10 @@ class ReviewPanel(Container):
 
     def find(self) -> None:
         """List the look-alikes in B of the region selected in A."""
-        matching, node, scene = self.session.matching, self.session.picked[0], self.session.scene
+        matching, node, context = self.session.matching, self.session.picked[0], self.session.context
 
         def done(found: pd.DataFrame) -> None:
-            if found.empty or self.session.scene is not scene:
+            if found.empty or self.session.context is not context:
                 raise ValueError("B has no region that looks like this one.")
             names = [f"{k}. B {r.label_b} ({r.score:.2f})" for k, r in enumerate(found.itertuples(), 1)]
             self._found_for = node
@@ -182,11 +182,11 @@ class ReviewPanel(Container):
     def _on_changed(self) -> None:
         self.table.refill()
         session = self.session
-        if session.scene is None:
+        if session.context is None:
             self.hierarchy.refill()
             return
         matching, filters = session.matching, session.filters
-        if edited := session.scene.inputs.edited:
+        if edited := session.context.inputs.edited:
             self.summary.say(f"'{edited}' has changed since. Press Match again.", warning=True)
         else:
             summary = matching.summary()
@@ -207,7 +207,7 @@ class ReviewPanel(Container):
 
     def _on_selected(self) -> None:
         session = self.session
-        if session.scene is None:
+        if session.context is None:
             return
         self.table.follow()
         self.hierarchy.refill()

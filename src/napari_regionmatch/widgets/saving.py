@@ -11,13 +11,13 @@ from ..io.measurements import measured_table
 from ..io.tables import write_table
 from ..layers.listing import SIDES
 from .controls import Choice, FileChoice, ask_for_file, button, column, follow
-from .jobs import Job
+from .jobs import BackgroundJob
 from .session import Session
 
 
 class SavePanel(Container):
     def __init__(self, session: Session) -> None:
-        self.session, self.job = session, Job()  # its own, so that matching never cancels a save
+        self.session, self.job = session, BackgroundJob()  # its own, so that matching never cancels a save
         about = "Optional: a CSV of your own measurements of {}, with a column of ids. It is joined on."
         self.tables = [
             FileChoice(f"Your table of {side}", about.format(side), "*.csv *.tsv *.txt *.xlsx")

@@ -18,17 +18,17 @@ from ..progress import report
 from ..settings import Settings
 from .controls import button, column, folded
 from .inputs import LayerChoices, candidates
-from .jobs import Job, Message
-from .options import Options
+from .jobs import BackgroundJob, Message
 from .own_layers import OWN, OwnLayers
-from .sources import DEPTH, Source
-from .staleness import Inputs
+from .settings_form import SettingsForm
+from .sources import DEPTH, LayerSource
+from .staleness import EditWatcher
 
 _IMAGES, _MASKS, _TRACKS = "Series images", "Series identities", "Series tracks"
 
 
 @dataclass(frozen=True, eq=False)
-class Stacks:
+class SeriesStacks:
     """A series as arrays with a first axis of images."""
 
     series: Series
@@ -38,7 +38,7 @@ class Stacks:
     graph: dict[int, list[int]]
 
     @classmethod
-    def of(cls, series: Series, *, aligned: bool, with_images: bool) -> "Stacks":
+    def of(cls, series: Series, *, aligned: bool, with_images: bool) -> "SeriesStacks":
         """With `aligned`, each image that a chain of matches reaches is laid on the first."""
         (tracks, graph), masks, images = series.tracks(), [], []
         for k, tree in enumerate(series.trees):
@@ -63,7 +63,7 @@ def _stacked(arrays: list[np.ndarray]) -> np.ndarray:
 class SeriesWidget(Container):
     def __init__(self, napari_viewer: ViewerModel) -> None:
         self.viewer = getattr(napari_viewer, "__wrapped__", napari_viewer)
-        self.own, self.job, self.summary = OwnLayers(self.viewer), Job(), Message()
+        self.own, self.job, self.summary = OwnLayers(self.viewer), BackgroundJob(), Message()
         self.masks = LayerChoices(
             self.viewer, Labels, "Masks", "One layer for each image, in order; or one stack.", "Add the next."
         )
@@ -76,7 +76,7 @@ class SeriesWidget(Container):
         self.aligned = CheckBox(
             text="Lay all on the first", tooltip="Show every image warped onto the first, or else as it is."
         )
-        self.controls = Options("aligned", "mirror", "known_scale", "mergers")
+        self.controls = SettingsForm("aligned", "mirror", "known_scale", "mergers")
         self.run_button = button(
             "Match series", "Follow each object through the images.", self.run, main=True
         )
@@ -89,7 +89,7 @@ class SeriesWidget(Container):
         super().__init__(widgets=[choices, self.run_button, advanced, self.results, self.job], labels=False)
         self.min_width = 280
         self.series: Series | None = None
-        self._inputs, self._picked, self._in_stack = Inputs(), False, False
+        self._inputs, self._picked, self._in_stack = EditWatcher(), False, False
         self._placement: dict[str, Any] = {}
         self._files: list[str] = []
         self.masks.picked.connect(lambda: setattr(self, "_picked", True))
@@ -102,15 +102,15 @@ class SeriesWidget(Container):
         """Match the chosen masks in the background, and add their identities and tracks."""
         with self.job.guard():
             masks, images = self.masks.layers, self.images.layers
-            sources, inputs = _sources(masks, images), Inputs([*masks, *images])
+            sources, inputs = _sources(masks, images), EditWatcher([*masks, *images])
             settings, gap, in_stack = self.controls.settings, self.gap.value, len(masks) == 1
             placement = _placement(sources[0], masks[0] if in_stack else None)
 
-            def work() -> Stacks:
+            def work() -> SeriesStacks:
                 series = _matched(sources, settings, gap)
-                return Stacks.of(series, aligned=not in_stack, with_images=not in_stack)
+                return SeriesStacks.of(series, aligned=not in_stack, with_images=not in_stack)
 
-            def done(stacks: Stacks) -> None:
+            def done(stacks: SeriesStacks) -> None:
                 self._inputs, self._placement, self._in_stack = inputs, placement, in_stack
                 self._files = [layer.source.path for layer in [*masks, *images] if layer.source.path]
                 inputs.changed.connect(self._describe)
@@ -136,9 +136,11 @@ class SeriesWidget(Container):
     def _repaint(self, aligned: bool) -> None:
         if (series := self.series) is not None:
             with_images = aligned or not self._in_stack
-            self.job.start(lambda: Stacks.of(series, aligned=aligned, with_images=with_images), self._show)
+            self.job.start(
+                lambda: SeriesStacks.of(series, aligned=aligned, with_images=with_images), self._show
+            )
 
-    def _show(self, stacks: Stacks) -> None:
+    def _show(self, stacks: SeriesStacks) -> None:
         self.series = stacks.series
         for layer in self.viewer.layers:  # take over from a widget that was closed
             if layer.metadata.get(OWN) in (_IMAGES, _MASKS, _TRACKS):
@@ -174,7 +176,7 @@ class SeriesWidget(Container):
         self.results.visible = self.series is not None
 
 
-def _sources(masks: list[Layer], images: list[Layer]) -> list[Source]:
+def _sources(masks: list[Layer], images: list[Layer]) -> list[LayerSource]:
     """One for each layer, or for each entry of one stack's first axis."""
     if not masks or (len(masks) == 1 and masks[0].ndim == 2):
         raise ValueError("Choose the masks of at least two images, or one stack of them.")
@@ -186,19 +188,21 @@ def _sources(masks: list[Layer], images: list[Layer]) -> list[Source]:
         if image.ndim != mask.ndim:
             raise ValueError(f"'{image.name}' has {image.ndim} axes, but '{mask.name}' has {mask.ndim}.")
     if len(masks) > 1:
-        return [Source.of(images[k : k + 1], [m], [DEPTH] * (m.ndim - 2), 0) for k, m in enumerate(masks)]
+        return [
+            LayerSource.of(images[k : k + 1], [m], [DEPTH] * (m.ndim - 2), 0) for k, m in enumerate(masks)
+        ]
     depth = [DEPTH] * (masks[0].ndim - 3)
-    return [Source.of(images, masks, [frame, *depth], 0) for frame in range(masks[0].level_shapes[0][0])]
+    return [LayerSource.of(images, masks, [frame, *depth], 0) for frame in range(masks[0].level_shapes[0][0])]
 
 
-def _matched(sources: list[Source], settings: Settings, gap: int) -> Series:
+def _matched(sources: list[LayerSource], settings: Settings, gap: int) -> Series:
     unit = sources[0].unit
     trees = [source.tree(settings, unit) for source in sources]
     series = match_series(trees, names=[source.name for source in sources], gap=gap, settings=settings)
     return replace(series, unit=sources[0].metadata("a", unit)["unit_a"])
 
 
-def _placement(first: Source, stack: Layer | None) -> dict[str, Any]:
+def _placement(first: LayerSource, stack: Layer | None) -> dict[str, Any]:
     """Where the first image lies, behind an axis of images: the stack's own, if there is one."""
     own = first.placement
     scale, translate, unit, label = (1, 0, "pixel", "image")

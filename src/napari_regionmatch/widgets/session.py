@@ -15,29 +15,29 @@ from ..matching import edits
 from ..matching.result import Matching
 from ..progress import report
 from ..tree.tree import Tree
-from .staleness import Inputs
+from .staleness import EditWatcher
 
 _UNDO_STEPS = 200
 
 
 @dataclass(eq=False)
-class Scene:
+class ReviewContext:
     """What stays the same while a matching is corrected.
 
     Attributes
     ----------
     knowledge : dict
         The model and regions of interest, for solving again.
-    inputs : Inputs
+    inputs : EditWatcher
         Whether the layers that were matched have changed since.
     """
 
     tracers: list[Tracer]
     knowledge: dict[str, Any] = field(default_factory=dict)
-    inputs: Inputs = field(default_factory=Inputs)
+    inputs: EditWatcher = field(default_factory=EditWatcher)
 
     @classmethod
-    def of(cls, matching: Matching, **about: Any) -> "Scene":
+    def of(cls, matching: Matching, **about: Any) -> "ReviewContext":
         """This reads every pixel, so widgets call it in the background."""
         report("Outlining")
         Shapes(np.eye(3, 2), shape_type="polygon")  # napari takes a second over its first polygon
@@ -86,37 +86,37 @@ class Session:
     listing: Listing
 
     def __init__(self) -> None:
-        self.scene: Scene | None = None
+        self.context: ReviewContext | None = None
         self.filters, self.order = Filters(), ("confidence", True)
         self.rows = np.empty(0, int)
         self.learned: Any = None
         self._alone = False
         self.picked, self.side, self.linking, self.stepping = [-1, -1], 0, "", False
-        self.past: deque[tuple[Scene, Matching]] = deque(maxlen=_UNDO_STEPS)
-        self.future: list[tuple[Scene, Matching]] = []
+        self.past: deque[tuple[ReviewContext, Matching]] = deque(maxlen=_UNDO_STEPS)
+        self.future: list[tuple[ReviewContext, Matching]] = []
 
-    def open(self, scene: Scene, matching: Matching, listing: Listing | None = None) -> None:
+    def open(self, context: ReviewContext, matching: Matching, listing: Listing | None = None) -> None:
         """Start on a new result. The last corrected one stays one undo away, so that no work is lost."""
-        states = [*self.past, self._state()] if self.scene else []
+        states = [*self.past, self._state()] if self.context else []
         corrected = [state for state in states if len(state[1].pinned) or len(state[1].rejected)]
         self.past, self.future = deque(corrected[-1:], _UNDO_STEPS), []
-        scene.inputs.changed.connect(self.filter)
-        self._enter(scene, matching, listing)
+        context.inputs.changed.connect(self.filter)
+        self._enter(context, matching, listing)
 
     def close(self) -> None:
         """Let go of the result and its history."""
         del self.matching, self.listing
-        self.scene, self.rows, self.picked = None, self.rows[:0], [-1, -1]
+        self.context, self.rows, self.picked = None, self.rows[:0], [-1, -1]
         self.past.clear()
         self.future.clear()
         self.changed.emit()
 
     def edit(self, matching: Matching, listing: Listing | None = None) -> None:
         """Take a corrected matching of the same trees, as one step that can be undone."""
-        assert self.scene is not None
+        assert self.context is not None
         self.past.append(self._state())
         self.future.clear()
-        self._enter(self.scene, matching, listing)
+        self._enter(self.context, matching, listing)
 
     def undo(self) -> None:
         if self.past:
@@ -130,7 +130,7 @@ class Session:
 
     def filter(self, **filters: Any) -> None:
         self.filters = self.filters._replace(**filters)
-        if self.scene:
+        if self.context:
             self.rows = self.listing.ordered(self.listing.filtered(*self.filters), *self.order)
             self.changed.emit()
 
@@ -210,14 +210,14 @@ class Session:
             self.picked, self._alone = pair, False
             self.edit(linked)
 
-    def _state(self) -> tuple[Scene, Matching]:
-        assert self.scene is not None
-        return self.scene, replace(self.matching)  # a copy without its cached table
+    def _state(self) -> tuple[ReviewContext, Matching]:
+        assert self.context is not None
+        return self.context, replace(self.matching)  # a copy without its cached table
 
-    def _enter(self, scene: Scene, matching: Matching, listing: Listing | None = None) -> None:
+    def _enter(self, context: ReviewContext, matching: Matching, listing: Listing | None = None) -> None:
         self.matching, self.listing, self.linking = matching, listing or Listing(matching), ""
-        if scene is not self.scene:
-            self.scene, self.picked, self.side = scene, [-1, -1], 0
+        if context is not self.context:
+            self.context, self.picked, self.side = context, [-1, -1], 0
             self.filters = Filters(self.listing.fullest_level())
         elif self.filters.level is not None and self.filters.level not in self.listing.levels:
             self.filters = self.filters._replace(level=self.listing.fullest_level())

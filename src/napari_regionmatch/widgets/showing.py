@@ -9,12 +9,12 @@ from qtpy.QtWidgets import QApplication
 from ..layers import drawing
 from ..layers.listing import SIDES, Listing
 from ..layers.outlines import Tracer
-from ..layers.placement import Placement
+from ..layers.placement import LayerPlacement
 from ..matching.result import Matching
 from .arrangement import NAMES
 from .painter import MAX_OUTLINES
-from .session import Scene
-from .view import METADATA, View
+from .result_view import METADATA, ResultView
+from .session import ReviewContext
 
 
 def show(
@@ -58,10 +58,10 @@ def show(
         raise ValueError(f"arrangement must be one of {', '.join(NAMES).lower()}, not {arrangement!r}.")
     if viewer is None:
         viewer = napari.current_viewer() or napari.Viewer()
-    view = View.of(viewer)
-    scene = Scene.of(matching)
+    view = ResultView.of(viewer)
+    context = ReviewContext.of(matching)
     view.show_lines, view.max_outlines = lines, max_outlines
-    view.session.open(scene, matching)
+    view.session.open(context, matching)
     view.finish()
     if panel and isinstance(view.viewer, napari.Viewer):
         view.viewer.window.add_plugin_dock_widget("napari-regionmatch", "Match regions")[0].show()
@@ -90,7 +90,7 @@ def opened_layers(matching: Matching) -> list[tuple[Any, ...]]:
             "ndim": tree.ndim,
             "features": drawing.shape_features(listing, side, nodes),
             "metadata": {METADATA: matching},
-            **Placement.of_side(matching, side).keywords(),
+            **LayerPlacement.of_side(matching, side).keywords(),
             **(drawing.shape_colours(listing.colours[listing.rows_of[side][nodes]]) if len(nodes) else {}),
         }
         layers.append((drawing.polygons(outlines, tree.ndim), options, "shapes"))

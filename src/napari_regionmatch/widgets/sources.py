@@ -11,7 +11,7 @@ import pint
 from napari.layers import Layer, Shapes
 
 from ..dispatch import as_tree
-from ..layers.placement import Placement, transformed, translation
+from ..layers.placement import LayerPlacement, transformed, translation
 from ..progress import report
 from ..settings import Settings
 from ..tree.tree import Tree
@@ -26,21 +26,21 @@ Role = str | int
 
 
 @dataclass(frozen=True, eq=False)
-class Source:
+class LayerSource:
     """Lazy pixels, and all else about the layers that a thread needs. Nothing is read until `tree`."""
 
     name: str
     layers: list[Layer]
     image: Any
     masks: list[Any]
-    placement: Placement
+    placement: LayerPlacement
     styles: list[dict[str, Any]]
-    about: dict[str, Any]  # as `io.sources.Source.about` gives for files
+    about: dict[str, Any]  # as `FileSource.about` gives for files
 
     @classmethod
     def of(
         cls, images: Sequence[Layer], masks: Sequence[Layer], roles: Sequence[Role], level: int
-    ) -> "Source":
+    ) -> "LayerSource":
         """`roles` and `level` are those of the `leading` layer; the others follow it."""
         main = leading(images, masks)
         shape = tuple(main.level_shapes[level])
@@ -214,7 +214,7 @@ def world_matrix(layer: Layer) -> np.ndarray:
     return matrix
 
 
-def _placement(layer: Layer, roles: Sequence[Role], level: int) -> Placement:
+def _placement(layer: Layer, roles: Sequence[Role], level: int) -> LayerPlacement:
     axes = [axis for axis, role in enumerate(roles) if role == DEPTH] + [layer.ndim - 2, layer.ndim - 1]
     rows = np.ix_([*axes, -1], [*axes, -1])
     scale, translate = np.array(layer.scale)[axes], np.array(layer.translate)[axes]
@@ -227,7 +227,7 @@ def _placement(layer: Layer, roles: Sequence[Role], level: int) -> Placement:
     factors = layer.downsample_factors[level][axes]
     units, labels = ([str(values[axis]) for axis in axes] for values in (layer.units, layer.axis_labels))
     labels = [str(k - len(axes)) if label.lstrip("-").isdigit() else label for k, label in enumerate(labels)]
-    return Placement(
+    return LayerPlacement(
         scale * factors, translate + scale * (factors - 1) / 2, affine, tuple(units), tuple(labels)
     )
 

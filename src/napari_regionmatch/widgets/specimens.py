@@ -16,7 +16,7 @@ from ..parts.parts import Parts
 from ..parts.training import learn_graph, learn_regions
 from ..progress import report
 from .inputs import candidates
-from .sources import DEPTH, Role, Source, world_matrix
+from .sources import DEPTH, LayerSource, Role, world_matrix
 
 FOUND_IN = "regionmatch_found_in"  # metadata: the unique id of the layer that parts were found in
 _NAME_COLUMNS = ("part", "name", "label")
@@ -75,7 +75,7 @@ def specimens_of(layer: Layer, image: Layer | None, stacked: bool) -> list[Speci
         if not images and not masks:
             return Specimen(title, frame)
         roles: list[Role] = [*([] if frame is None else [frame]), *[DEPTH] * (layer.ndim - stacked - 2)]
-        source = Source.of(images, masks, roles, 0)
+        source = LayerSource.of(images, masks, roles, 0)
         return Specimen(
             title, frame, source.image, next(iter(source.masks), None), tuple(source.placement.spacing)
         )

@@ -8,7 +8,7 @@ from napari.layers import Layer
 from psygnal import Signal
 
 
-class Inputs:
+class EditWatcher:
     """Watches layers for as long as it is kept, without keeping them. `edited` names the first to change."""
 
     changed = Signal()
@@ -22,7 +22,7 @@ class Inputs:
                 layer.events[name].connect(_on_edit)  # one function for all, so that reruns add no callbacks
 
 
-_watching: WeakSet[Inputs] = WeakSet()
+_watching: WeakSet[EditWatcher] = WeakSet()
 
 
 def _on_edit(event: Any) -> None:

@@ -46,7 +46,7 @@ class MatchTable(QTableView):
         self._model.beginResetModel()
         self._model.rows = self._session.rows
         self._model.endResetModel()
-        if self._session.scene is not None:
+        if self._session.context is not None:
             listing = self._session.listing
             ids = (str(tree.labels.max()) for tree in listing.trees)
             for column, text in enumerate((f"MM{len(listing.table)}", *ids, "one-to-one", "Conf.")):

@@ -11,17 +11,17 @@ from napari.layers import Image
 
 from ..io.measurements import measurements
 from ..layers.drawing import Recoloured, pyramid
-from ..layers.placement import Placement
+from ..layers.placement import LayerPlacement
 from ..settings import Settings
 from ..tree.levels import levels
 from ..tree.tree import Tree
 from .controls import button, column, folded, follow
 from .inputs import SideInput, candidates
-from .jobs import Job, Message
-from .options import Options
+from .jobs import BackgroundJob, Message
 from .own_layers import OWN, OwnLayers, as_levels
-from .sources import Source
-from .staleness import Inputs
+from .settings_form import SettingsForm
+from .sources import LayerSource
+from .staleness import EditWatcher
 from .warmup import warm_up_trees
 
 _ROLE = "tree"
@@ -30,18 +30,18 @@ _FIRST_PIXELS = {2: 600, 3: 3000}  # per region of the level that is shown first
 
 
 @dataclass(frozen=True, eq=False)
-class Browsable:
+class TreeLevels:
     """A tree's levels. A region's label is its node plus one, and its row in `features`."""
 
     name: str
     tree: Tree
-    placement: Placement
+    placement: LayerPlacement
     labels: np.ndarray
     counts: list[int]
     features: pd.DataFrame
 
     @classmethod
-    def of(cls, source: Source, settings: Settings) -> "Browsable":
+    def of(cls, source: LayerSource, settings: Settings) -> "TreeLevels":
         tree = source.tree(settings, source.unit)
         labels = (levels(tree) + 1).astype(np.promote_types(np.min_scalar_type(len(tree)), np.uint16))
         features = measurements(tree, np.arange(len(tree))).drop(columns="unit", errors="ignore")
@@ -60,8 +60,8 @@ class Browsable:
 class TreeWidget(Container):
     def __init__(self, napari_viewer: ViewerModel) -> None:
         self.viewer = getattr(napari_viewer, "__wrapped__", napari_viewer)
-        self.own, self.job, self.summary = OwnLayers(self.viewer), Job(), Message()
-        self.input, self.controls = SideInput(self.viewer), Options("segmenter", "max_nodes")
+        self.own, self.job, self.summary = OwnLayers(self.viewer), BackgroundJob(), Message()
+        self.input, self.controls = SideInput(self.viewer), SettingsForm("segmenter", "max_nodes")
         self.input.masks.visible = False
         self.run_button = button("Build tree", "Cut the image into nested regions.", self.run, main=True)
         self.level = Slider(label="Level", max=0, tooltip="From a few large regions to many small ones.")
@@ -76,8 +76,8 @@ class TreeWidget(Container):
             widgets=[self.input, self.run_button, advanced, self.browser, self.job], labels=False
         )
         self.min_width = 280
-        self.result: Browsable | None = None
-        self._inputs = Inputs()
+        self.result: TreeLevels | None = None
+        self._inputs = EditWatcher()
         self.level.changed.connect(self._show_level)
         self.input.picked.connect(self._on_layers)
         for event in ("inserted", "removed", "renamed"):
@@ -90,9 +90,9 @@ class TreeWidget(Container):
         with self.job.guard():
             self.input.ask()
             source, settings = self.input.source(), self.controls.settings
-            inputs = Inputs(source.layers)
+            inputs = EditWatcher(source.layers)
             self.job.start(
-                lambda: Browsable.of(source, settings), lambda r: self._show(r, inputs), "Starting"
+                lambda: TreeLevels.of(source, settings), lambda r: self._show(r, inputs), "Starting"
             )
 
     def keep(self) -> None:
@@ -106,7 +106,7 @@ class TreeWidget(Container):
             **result.placement.keywords(),
         )
 
-    def _show(self, result: Browsable, inputs: Inputs) -> None:
+    def _show(self, result: TreeLevels, inputs: EditWatcher) -> None:
         self.result, self._inputs = result, inputs
         follow(inputs.changed, self._describe)
         wanted = result.tree.leaves.size / _FIRST_PIXELS[result.tree.ndim]

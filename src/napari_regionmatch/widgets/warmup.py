@@ -9,7 +9,7 @@ from functools import cache
 from ..dispatch import match
 from ..samples import cell_pair
 from ..tree.build import build_tree
-from .session import Scene
+from .session import ReviewContext
 
 
 @cache
@@ -22,5 +22,5 @@ def warm_up() -> None:
     """Match a tiny sample as masks and as images."""
     sample = cell_pair(shape=(192, 192))
     sides = (sample.image_a, sample.labels_a), (sample.image_b, sample.labels_b)
-    Scene.of(match(*(build_tree(image, labels=labels) for image, labels in sides)))
+    ReviewContext.of(match(*(build_tree(image, labels=labels) for image, labels in sides)))
     match(sample.image_a, sample.image_b)

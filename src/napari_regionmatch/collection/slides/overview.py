@@ -9,7 +9,7 @@ from ...dispatch import as_tree, match
 from ...matching.result import Matching
 from ...registration.mapping import DisplacementField
 from ...settings import Settings
-from .catalogue import Spread
+from .moment_trees import ParallelMap
 from .slide import Slide, slices, tiles
 
 
@@ -29,7 +29,9 @@ class Overview(NamedTuple):
         )
 
 
-def match_overviews(slides: tuple[Slide, Slide], settings: Settings, tile: int, spread: Spread) -> Overview:
+def match_overviews(
+    slides: tuple[Slide, Slide], settings: Settings, tile: int, parallel_map: ParallelMap
+) -> Overview:
     """Match pictures of the whole slides that are about one tile large."""
     # Both shrink alike, so that a small field stays a small field.
     alike = slides[0].arrays.unit == slides[1].arrays.unit
@@ -37,7 +39,7 @@ def match_overviews(slides: tuple[Slide, Slide], settings: Settings, tile: int, 
     pixel = max((size * slide.shape).max() for size, slide in zip(sizes, slides)) / tile
     trees, shrinks = [], []
     for slide, size in zip(slides, sizes):
-        picture, shrink = _picture(slide, np.maximum(pixel / size, 1), tile, spread)
+        picture, shrink = _picture(slide, np.maximum(pixel / size, 1), tile, parallel_map)
         trees.append(as_tree(picture, settings, channel_axis=-1, spacing=shrink * slide.spacing))
         shrinks.append(shrink)
     return Overview(match(*trees, settings=settings), (_enlargement(shrinks[0]), _enlargement(shrinks[1])))
@@ -48,13 +50,15 @@ def _enlargement(shrink: np.ndarray) -> np.ndarray:
     return np.r_[np.c_[np.diag(shrink), (shrink - 1) / 2], np.eye(len(shrink) + 1)[-1:]]
 
 
-def _picture(slide: Slide, wanted: np.ndarray, tile: int, spread: Spread) -> tuple[np.ndarray, np.ndarray]:
+def _picture(
+    slide: Slide, wanted: np.ndarray, tile: int, parallel_map: ParallelMap
+) -> tuple[np.ndarray, np.ndarray]:
     """Means over blocks of the coarsest level that will do, and how many of the slide's pixels each spans."""
     shapes = np.array([slide.level_shape(k) for k in range(len(slide.arrays.pyramid))] or [slide.shape])
     level = int(np.flatnonzero((slide.shape / shapes <= 1.2 * wanted).all(1))[-1])
     block = np.rint(wanted * shapes[level] / slide.shape).clip(1, shapes[level]).astype(int)
     boxes = tiles(shapes[level] // block, np.maximum(tile // block, 1))
-    parts = spread(partial(_shrunk, slide, level, block), boxes * block, stage="Reading an overview")
+    parts = parallel_map(partial(_shrunk, slide, level, block), boxes * block, stage="Reading an overview")
     picture = np.empty((*shapes[level] // block, parts[0].shape[-1]), np.float32)
     for box, part in zip(boxes, parts):
         picture[slices(box)] = part

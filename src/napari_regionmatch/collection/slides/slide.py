@@ -9,17 +9,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...io.formats import open_image
-from ...io.images import Part, select
-from ...io.sources import Source
+from ...io.images import FilePart, select
+from ...io.sources import FileSource
 from ...tree.inputs import channels_last, checked_spacing, in_memory, lazy_inputs
 
 MAX_PIXELS = 2**38
 
 
-class Arrays(NamedTuple):
+class SlideArrays(NamedTuple):
     """Lazy arrays. `pyramid` is the image from its finest level on, and is empty for masks alone.
 
-    `about` says where they come from, as `Source.about` does.
+    `about` says where they come from, as `FileSource.about` does.
     """
 
     pyramid: list[Any]
@@ -65,15 +65,15 @@ class Slide:
             for given in (image, labels)
         )
         named = [isinstance(given, str | os.PathLike) for given in pyramid + masks]
-        self._source: Source | None = None
+        self._source: FileSource | None = None
         if not any(named):
             if part:
                 raise ValueError(f"{next(iter(part))} is for files. Index an array instead.")
             self.arrays = _of_arrays(pyramid, masks, spacing, channel_axis)
         elif all(named) and len(pyramid) <= 1 and channel_axis is None:
             paths = [Path(path).absolute() for path in pyramid + masks]  # workers start elsewhere
-            chosen = Part.parse(spacing=spacing, **part)
-            self._source = Source(paths[0] if pyramid else None, tuple(paths[len(pyramid) :]), chosen)
+            chosen = FilePart.parse(spacing=spacing, **part)
+            self._source = FileSource(paths[0] if pyramid else None, tuple(paths[len(pyramid) :]), chosen)
         else:
             raise ValueError("Give a slide either arrays, or one image file and mask files with `axes`.")
         if np.prod(self.shape, dtype=float) > MAX_PIXELS:
@@ -84,7 +84,7 @@ class Slide:
         return {"_source": self._source} if self._source else vars(self)
 
     @cached_property
-    def arrays(self) -> Arrays:
+    def arrays(self) -> SlideArrays:
         assert self._source is not None
         return _of_files(self._source)
 
@@ -140,7 +140,7 @@ def _read(array: Any, index: tuple[slice, ...]) -> np.ndarray:
     return in_memory(window.compute(scheduler="synchronous") if hasattr(window, "compute") else window)
 
 
-def _of_arrays(pyramid: list[Any], masks: list[Any], spacing: Any, channel_axis: int | None) -> Arrays:
+def _of_arrays(pyramid: list[Any], masks: list[Any], spacing: Any, channel_axis: int | None) -> SlideArrays:
     ndim = len(spacing) if np.ndim(spacing) == 1 else None
     image, masks, channel_axis = lazy_inputs(
         pyramid[0] if pyramid else None, masks or None, channel_axis, ndim
@@ -149,10 +149,10 @@ def _of_arrays(pyramid: list[Any], masks: list[Any], spacing: Any, channel_axis:
     levels = [lazy_inputs(level, None, channel_axis, ndim)[0] for level in pyramid]
     if any(np.greater(level.shape, image.shape).any() for level in levels):
         raise ValueError("A pyramid must start with its finest level.")
-    return Arrays(levels, masks, channel_axis, checked_spacing(spacing, ndim), {"unit": ""})
+    return SlideArrays(levels, masks, channel_axis, checked_spacing(spacing, ndim), {"unit": ""})
 
 
-def _of_files(source: Source) -> Arrays:
+def _of_files(source: FileSource) -> SlideArrays:
     image, masks = source.read(lazy=True)
     first, pyramid = image or masks[0], []
     if image and source.image:
@@ -160,4 +160,4 @@ def _of_files(source: Source) -> Arrays:
         coarser = (replace(part, level=level) for level in range(part.level + 1, len(file.levels)))
         pyramid = [image.data, *(select(file, each, lazy=True).data for each in coarser)]
     about = source.about(first)
-    return Arrays(pyramid, [mask.data for mask in masks], first.channel_axis, first.spacing, about)
+    return SlideArrays(pyramid, [mask.data for mask in masks], first.channel_axis, first.spacing, about)

@@ -16,7 +16,7 @@ from ...registration.register import Piece, Registration, register
 from ...settings import Settings
 from ...tree.links import linked_groups, no_links
 from ...tree.tree import Tree
-from .catalogue import Spread, census, names_of, nodes_named, window_tree
+from .moment_trees import ParallelMap, measure_objects, names_of, nodes_named, window_tree
 from .slide import Slide, box_around
 from .stitching import mapping_of, stitched, tile_sides
 
@@ -35,13 +35,17 @@ class Job(NamedTuple):
 
 
 def match_object_slides(
-    slides: tuple[Slide, Slide], settings: Settings, weights: dict[str, float], tile: int, spread: Spread
+    slides: tuple[Slide, Slide],
+    settings: Settings,
+    weights: dict[str, float],
+    tile: int,
+    parallel_map: ParallelMap,
 ) -> Matching:
     if slides[0].n_masks != slides[1].n_masks:
         raise ValueError(
             f"Both sides need the same number of masks, not {slides[0].n_masks} and {slides[1].n_masks}."
         )
-    a, b = (census(slide, tile_sides(tile, slide.spacing), spread) for slide in slides)
+    a, b = (measure_objects(slide, tile_sides(tile, slide.spacing), parallel_map) for slide in slides)
     _refuse_sprawl(a, "A", tile)
     _refuse_sprawl(b, "B", tile)
     problem = Problem.whole(a, b, settings, weights)
@@ -52,7 +56,7 @@ def match_object_slides(
     jobs, job_of = _plan(
         a, b, start, warps, tile, _CONTEXT * Cloud(a, np.flatnonzero(a.mask_index == placed)).pitch
     )
-    answers = spread(partial(_match_tile, slides, settings, weights), jobs, stage="Matching tiles")
+    answers = parallel_map(partial(_match_tile, slides, settings, weights), jobs, stage="Matching tiles")
 
     source = np.repeat(np.arange(len(jobs)), [len(answer[0]) for answer in answers])
     names_a, names_b, groups, confidence = (np.concatenate(column) for column in zip(*answers))

@@ -17,14 +17,14 @@ from .arrangement import IN_STEP, SIDE_BY_SIDE, Arrangement
 from .own_layers import OwnLayers
 from .painter import LINES, MAX_OUTLINES, Painter
 from .picking import region_at
-from .session import Scene, Session
+from .session import ReviewContext, Session
 
 METADATA = "regionmatch"  # where each layer keeps the Matching, for the writer and for scripts
 _TURN = 0.05  # seconds of painting before the window gets to respond
 _DRAG = 4  # screen pixels that a click may wander
 
 
-class View:
+class ResultView:
     """The one result that a viewer shows. It needs no widget, and lives as long as the viewer."""
 
     arranged = Signal()
@@ -34,7 +34,7 @@ class View:
         self.arrangement = Arrangement(self.own)
         self.painters: list[Painter] = []
         self.max_outlines, self.show_lines = MAX_OUTLINES, False
-        self._scene: Scene | None = None
+        self._context: ReviewContext | None = None
         self._setting_up: Iterator[None] = iter(())
         self._drawing: Iterator[None] = iter(())
         self._changed = self._user_arranged = False
@@ -48,7 +48,7 @@ class View:
         viewer.mouse_drag_callbacks.append(self._on_press)
 
     @classmethod
-    def of(cls, viewer: ViewerModel) -> "View":
+    def of(cls, viewer: ViewerModel) -> "ResultView":
         """The viewer's view, which is made on first use."""
         viewer = getattr(viewer, "__wrapped__", viewer)  # plugins are handed a proxy
         owners = (getattr(callback, "__self__", None) for callback in viewer.mouse_drag_callbacks)
@@ -60,9 +60,9 @@ class View:
 
     def refresh(self, *, changed: bool = True) -> None:
         """Start bringing the layers up to date. Long work goes on in later turns of the event loop."""
-        if self.session.scene is not self._scene:
-            self._scene, self.painters = self.session.scene, []
-            self._setting_up = self._set_up(self._scene) if self._scene else self._clear()
+        if self.session.context is not self._context:
+            self._context, self.painters = self.session.context, []
+            self._setting_up = self._set_up(self._context) if self._context else self._clear()
         self._changed |= changed
         self._drawing = self._draw()
         self._paint()
@@ -133,8 +133,8 @@ class View:
                 self._next_turn.start()
                 return
 
-    def _set_up(self, scene: Scene) -> Iterator[None]:
-        painters = [Painter(self.own, *parts, self.session.matching) for parts in enumerate(scene.tracers)]
+    def _set_up(self, context: ReviewContext) -> Iterator[None]:
+        painters = [Painter(self.own, *parts, self.session.matching) for parts in enumerate(context.tracers)]
         self.arrangement.hide_others()
         for painter in painters:
             yield from painter.set_up(self.session.listing, self.max_outlines)
@@ -181,10 +181,10 @@ class View:
         self._light()
 
     def _label_layers(self) -> None:
-        assert self._scene is not None
+        assert self._context is not None
         for role, layer in self.own.items():
             layer.metadata[METADATA] = self.session.matching
-            if role.endswith("regions") and self._scene.inputs.edited and "outdated" not in layer.name:
+            if role.endswith("regions") and self._context.inputs.edited and "outdated" not in layer.name:
                 layer.name += " (outdated)"
 
     def _draw_lines(self, *, changed: bool) -> None:
@@ -209,7 +209,7 @@ class View:
         return np.stack(ends, 1)
 
     def _light(self) -> None:
-        if not self.painters or self._scene is not self.session.scene:
+        if not self.painters or self._context is not self.session.context:
             return
         links = self.session.listing.nodes[self.session.match_rows]
         lines = self._lines(links[(links >= 0).all(1) & self.arrangement.one_canvas])
@@ -218,7 +218,7 @@ class View:
             painter.select_shapes(nodes)
 
     def _unsettle(self, _: object = None) -> None:
-        if self._scene is not None:
+        if self._context is not None:
             self._settled.start()
 
     def _on_settled(self) -> None:

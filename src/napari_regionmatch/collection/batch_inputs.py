@@ -7,15 +7,15 @@ from difflib import get_close_matches
 from pathlib import Path
 
 from ..io.formats import is_image
-from ..io.images import Part
-from ..io.outputs import without_summaries
-from ..io.sources import Source
+from ..io.images import FilePart
+from ..io.outputs import without_own_files
+from ..io.sources import FileSource
 from ..io.tables import read_table
 from ..settings import plain_name
 from .ordering import by_name
-from .pairs import Pair
+from .pairs import FilePair
 
-_PART = [field.name for field in fields(Part)]
+_PART = [field.name for field in fields(FilePart)]
 _FILES = {"image": "image", "labels": "labels", "label": "labels", "masks": "labels", "mask": "labels"}
 _COLUMNS = {  # as they may be typed, and what they mean
     **{f"{typed}_{side}": f"{meant}_{side}" for typed, meant in _FILES.items() for side in "ab"},
@@ -28,16 +28,16 @@ _TABLES = (".csv", ".tsv", ".xlsx")
 
 
 @dataclass(frozen=True)
-class Entry:
+class BatchEntry:
     """A named pair, or the `problem` that keeps it from being one. `notes` go to the summary."""
 
     name: str
-    pair: Pair | None = None
+    pair: FilePair | None = None
     problem: str = ""
     notes: dict[str, str] = field(default_factory=dict)
 
 
-def pairs_in_table(path: Path, part_a: dict[str, str], part_b: dict[str, str]) -> list[Entry]:
+def pairs_in_table(path: Path, part_a: dict[str, str], part_b: dict[str, str]) -> list[BatchEntry]:
     """One pair for each row. Paths count from the table's folder, and its cells override the parts given."""
     table = read_table(path, list(_COLUMNS)).rename(columns=_COLUMNS)
     if table.columns.has_duplicates:
@@ -59,21 +59,25 @@ def pairs_in_table(path: Path, part_a: dict[str, str], part_b: dict[str, str]) -
             raise ValueError(f"{column} names several files.")
         return paths[0] if paths else None
 
-    def source(row: dict[str, str], side: str, given: dict[str, str]) -> Source:
+    def source(row: dict[str, str], side: str, given: dict[str, str]) -> FileSource:
         typed = {name: row.get(f"{name}_{side}") or row.get(name) or given.get(name) for name in _PART}
         if cell := row.get(f"spacing_{side}") or row.get("spacing"):
             typed["spacing"] = _with_decimal_points(cell, table.attrs["separator"])
-        return Source(one(row, f"image_{side}"), files(row.get(f"labels_{side}", "")), Part.parse(**typed))
+        return FileSource(
+            one(row, f"image_{side}"), files(row.get(f"labels_{side}", "")), FilePart.parse(**typed)
+        )
 
     entries = []
     for line, row in table.to_dict("index").items():
         notes = {name: row[name] for name in others}
         try:
             a, b = source(row, "a", part_a), source(row, "b", part_b)
-            pair = Pair(a, b, one(row, "table_a"), one(row, "table_b"))
-            entries.append(Entry(row.get("name") or f"{_title(a)}--{_title(b)}", pair, "", notes))
+            pair = FilePair(a, b, one(row, "table_a"), one(row, "table_b"))
+            entries.append(BatchEntry(row.get("name") or f"{_title(a)}--{_title(b)}", pair, "", notes))
         except ValueError as error:
-            entries.append(Entry(row.get("name") or f"line {line}", None, f"Line {line}: {error}", notes))
+            entries.append(
+                BatchEntry(row.get("name") or f"line {line}", None, f"Line {line}: {error}", notes)
+            )
     return entries
 
 
@@ -85,7 +89,7 @@ def _with_decimal_points(spacing: str, separator: str) -> str:
     return spacing.replace(",", ".")
 
 
-def _title(source: Source) -> str:
+def _title(source: FileSource) -> str:
     chosen = {"t": source.part.time, "z": source.part.plane}
     ending = "".join(f"_{axis}{k}" for axis, k in chosen.items() if k is not None)
     return "".join(_stem(path) for path in source.paths[:1]) + ending
@@ -98,9 +102,9 @@ class Folders:
     images: Path | None = None
     labels: Sequence[Path] = ()
     tables: Path | None = None
-    part: Part = field(default_factory=Part)
+    part: FilePart = field(default_factory=FilePart)
 
-    def sources(self) -> dict[str, Source]:
+    def sources(self) -> dict[str, FileSource]:
         """The specimens by name. A file named like `NAME_cp_masks.png` is the mask of `NAME`."""
         images, levels = dict[str, Path](), []
         if self.images:
@@ -117,7 +121,7 @@ class Folders:
         homes = self.labels or [self.images or Path()]
         names = sorted(set(images).union(*levels))
         return {
-            name: Source(
+            name: FileSource(
                 images.get(name, homes[0] / f"(the image of {name})") if images else None,
                 tuple(level.get(name, home / f"(the mask of {name})") for level, home in zip(levels, homes)),
                 self.part,
@@ -132,7 +136,7 @@ class Folders:
         return next(filter(Path.exists, candidates), self.tables / f"{name}.csv").absolute()
 
 
-def pairs_in_folders(a: Folders, b: Folders) -> list[Entry]:
+def pairs_in_folders(a: Folders, b: Folders) -> list[BatchEntry]:
     """Pair the specimens that have one name, apart from words such as "day1" that a whole folder shares."""
     sources_a, sources_b = a.sources(), b.sources()
     keys_a, keys_b = ({name.casefold(): name for name in names} for names in (sources_a, sources_b))
@@ -147,11 +151,13 @@ def pairs_in_folders(a: Folders, b: Folders) -> list[Entry]:
     for key in keys_a | keys_b:
         if key in keys_a and key in keys_b:
             name_a, name_b = keys_a[key], keys_b[key]
-            pair = Pair(sources_a[name_a], sources_b[name_b], a.table(name_a), b.table(name_b))
-            entries.append(Entry(name_a, pair))
+            pair = FilePair(sources_a[name_a], sources_b[name_b], a.table(name_a), b.table(name_b))
+            entries.append(BatchEntry(name_a, pair))
         else:
             lacking = "B" if key in keys_a else "A"
-            entries.append(Entry((keys_a | keys_b)[key], None, f"It has no partner among {lacking}'s files."))
+            entries.append(
+                BatchEntry((keys_a | keys_b)[key], None, f"It has no partner among {lacking}'s files.")
+            )
     return entries
 
 
@@ -173,7 +179,7 @@ def _without_common_words(names_a: list[str], names_b: list[str]) -> list[dict[s
 def _listed(folder: Path) -> list[Path]:
     if not folder.is_dir():
         raise ValueError(f"There is no folder {folder}.")
-    return without_summaries(sorted(folder.absolute().iterdir()))
+    return without_own_files(sorted(folder.absolute().iterdir()))
 
 
 def _stem(path: Path) -> str:

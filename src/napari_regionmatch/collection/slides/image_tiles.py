@@ -19,7 +19,16 @@ from ...tree.links import linked_groups
 from ...tree.pruning import nearest_kept
 from ...tree.relief import blurred
 from ...tree.tree import Tree
-from .catalogue import Spread, catalogue, census, moved, names_of, nodes_named, shift, window_tree
+from .moment_trees import (
+    ParallelMap,
+    measure_objects,
+    moment_tree,
+    moved,
+    names_of,
+    nodes_named,
+    shift,
+    window_tree,
+)
 from .overview import match_overviews
 from .slide import Slide, box_around, tiles
 from .stitching import mapping_of, stitched, tile_sides
@@ -53,14 +62,18 @@ class Answer(NamedTuple):
 
 
 def match_image_slides(
-    slides: tuple[Slide, Slide], settings: Settings, weights: dict[str, float], tile: int, spread: Spread
+    slides: tuple[Slide, Slide],
+    settings: Settings,
+    weights: dict[str, float],
+    tile: int,
+    parallel_map: ParallelMap,
 ) -> Matching:
     near, far = slides
-    overview = match_overviews(slides, settings, tile, spread)
-    objects = census(near, tile_sides(tile, near.spacing), spread) if near.n_masks else None
+    overview = match_overviews(slides, settings, tile, parallel_map)
+    objects = measure_objects(near, tile_sides(tile, near.spacing), parallel_map) if near.n_masks else None
 
     def refusal(reason: str) -> Matching:
-        a, b = (catalogue(slide, np.empty((0, 10)), np.empty(0, int)) for slide in slides)
+        a, b = (moment_tree(slide, np.empty((0, 10)), np.empty(0, int)) for slide in slides)
         return Matching(objects or a, b, settings=settings, reason=reason)
 
     if not overview.matching.reliable:
@@ -68,7 +81,7 @@ def match_image_slides(
     field = overview.field
     jobs = _plan(near, far, field, tile)
     in_place = replace(settings, aligned=True, known_scale=True, mirror=False)
-    answers = spread(partial(_match_tile, slides, in_place, weights), jobs, stage="Matching tiles")
+    answers = parallel_map(partial(_match_tile, slides, in_place, weights), jobs, stage="Matching tiles")
     if objects is None:
         # Serial sections share tissue but not cells. Where a tile fails, the overview's regions stand.
         failed = [job.core for job, answer in zip(jobs, answers) if answer is None]
@@ -195,7 +208,7 @@ def _gathered(slide: Slide, parts: tuple[Found, ...], objects: Tree | None) -> t
         return objects, nodes_named(objects, np.concatenate([part.names[part.rows] for part in parts]))
     starts = np.cumsum([0, *(len(part.sums) for part in parts)])
     parents = [np.where(part.parents < 0, -1, part.parents + start) for part, start in zip(parts, starts)]
-    tree = catalogue(slide, np.concatenate([part.sums for part in parts]), np.concatenate(parents))
+    tree = moment_tree(slide, np.concatenate([part.sums for part in parts]), np.concatenate(parents))
     return tree, np.concatenate([part.rows + start for part, start in zip(parts, starts)])
 
 

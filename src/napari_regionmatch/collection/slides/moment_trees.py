@@ -14,13 +14,13 @@ from ...tree.tree import Tree
 from .slide import Slide, tiles
 
 
-class Spread(Protocol):
-    """`workers.spread`, with the place to run already chosen."""
+class ParallelMap(Protocol):
+    """`workers.parallel_map`, with the place to run already chosen."""
 
     def __call__(self, function: Any, items: Any, *, stage: str) -> list[Any]: ...
 
 
-def catalogue(slide: Slide, sums: np.ndarray, parents: np.ndarray, names: np.ndarray | None = None) -> Tree:
+def moment_tree(slide: Slide, sums: np.ndarray, parents: np.ndarray, names: np.ndarray | None = None) -> Tree:
     """A tree of regions with these moments, under one root that stands for the parent -1.
 
     `names` gives the mask and the id of each of the user's objects.
@@ -36,9 +36,9 @@ def catalogue(slide: Slide, sums: np.ndarray, parents: np.ndarray, names: np.nda
     return Tree(slide.shape, parents, slide.spacing, moments, labels, objects)
 
 
-def census(slide: Slide, sides: np.ndarray, spread: Spread) -> Tree:
+def measure_objects(slide: Slide, sides: np.ndarray, parallel_map: ParallelMap) -> Tree:
     """The catalogue of a slide's masks, from one pass over tiles. An object's parts add up exactly."""
-    parts = spread(partial(_count, slide), tiles(slide.shape, sides), stage="Measuring objects")
+    parts = parallel_map(partial(_count, slide), tiles(slide.shape, sides), stage="Measuring objects")
     names, holders, sums = (np.concatenate(column) for column in zip(*parts))
     del parts
     index, known = pd.MultiIndex.from_arrays(names.T).factorize()
@@ -49,7 +49,7 @@ def census(slide: Slide, sides: np.ndarray, spread: Spread) -> Tree:
     largest[index[by_size]] = by_size
     parents = known.get_indexer(pd.MultiIndex.from_arrays(holders[largest].T))
     adder = sparse.csr_array((np.ones(len(index)), (index, np.arange(len(index)))), (len(known), len(index)))
-    return catalogue(slide, adder @ sums, parents, names[largest])
+    return moment_tree(slide, adder @ sums, parents, names[largest])
 
 
 def window_tree(slide: Slide, box: np.ndarray) -> Tree:

@@ -8,9 +8,9 @@ from typing import Any
 from ...dispatch import Weighted, learned_weights
 from ...matching.result import Matching, swapped
 from ...settings import Settings
-from ..workers import spread
-from .images import match_image_slides
-from .objects import match_object_slides
+from ..workers import parallel_map
+from .image_tiles import match_image_slides
+from .object_tiles import match_object_slides
 from .slide import Slide
 
 _TILE = {2: 2048, 3: 256}
@@ -72,7 +72,7 @@ def match_slides(
         settings=settings,
         weights=learned_weights(model, settings, a.n_masks, b.n_masks),
         tile=tile,
-        spread=partial(spread, scheduler=scheduler, workers=workers),
+        parallel_map=partial(parallel_map, scheduler=scheduler, workers=workers),
     )
     # Tiles are cut from the side with masks, which must never be resampled.
     found = swapped(run((b, a))) if b.n_masks and not a.n_masks else run((a, b))

@@ -24,7 +24,7 @@ _LABELS = {
 }
 
 
-class Options(Container):
+class SettingsForm(Container):
     """Some fields of `Settings`. Those that `method` has no use for are hidden, and keep their defaults."""
 
     def __init__(self, *names: str, method: str = "layout") -> None:
