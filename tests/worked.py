@@ -7,8 +7,11 @@ import tifffile
 
 import napari_regionmatch as rm
 from napari_regionmatch.cli import main
+from napari_regionmatch.layers.placement import translation
 from napari_regionmatch.registration.mapping import DisplacementField
+from napari_regionmatch.registration.register import PINS_ALONE
 from napari_regionmatch.samples import cell_pair
+from napari_regionmatch.tree.points import tree_of_points
 
 BIG = 2**40 + 1
 LINKS = [(3, 1), (17, 2), (900, 5), (900, 6), (7, 8), (BIG, 8)]
@@ -53,6 +56,37 @@ def result():
         rejected=np.c_[a.nodes([4]), b.nodes([9])],
         metadata={"name_a": "monday", "name_b": "friday", "unit_a": "µm", "unit_b": "µm"},
     )
+
+
+def shifted(a, b, offset):
+    """The mapping between two trees that moves by `offset` pixels."""
+    ways = [DisplacementField.from_affine(translation(sign * np.array(offset))) for sign in (1, -1)]
+    corner = np.zeros((1, a.ndim))
+    return rm.Mapping(*ways, corner, corner + offset, a.shape, b.shape, a.spacing, b.spacing)
+
+
+def with_patch():
+    """Grids of 20 x 20 squares. B is A moved 5 squares right, and a block of 6 x 6 is unmatched on both.
+
+    The block's objects are 0.2 sure to have no partner, those beyond the other's field 0.99, and links 0.9.
+    """
+    ids = np.arange(1, 401).reshape(20, 20)
+    tree = rm.build_tree(labels=np.kron(ids, np.pad(np.ones((5, 5), int), (0, 5))), spacing=0.5)
+    linked_here = np.ones((20, 15), bool)
+    linked_here[4:10, 2:8] = False
+    shared, unmatched = (ids[:, :15], ids[:, 5:]), np.full((2, len(tree)), 0.99)
+    for chances, own in zip(unmatched, shared):
+        chances[tree.nodes(own)] = np.where(linked_here, np.nan, 0.2)
+    links = np.c_[shared[0][linked_here], shared[1][linked_here]]
+    mapping = shifted(tree, tree, [0, 50])
+    return linked(tree, tree, links, 0.9, mapping=mapping, unmatched=tuple(unmatched), warning=PINS_ALONE)
+
+
+def points_with_losses(points, lost):
+    """Points that lie where they lay, each linked to itself unless it is `lost`."""
+    tree, kept = tree_of_points(points), np.flatnonzero(~lost)
+    mapping = shifted(tree, tree, [0] * tree.ndim)
+    return rm.Matching(tree, tree, np.c_[kept, kept], np.ones(len(kept)), mapping=mapping)
 
 
 @cache

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import tifffile
-from worked import link_f1, regionmatch, sample, write_sample
+from worked import link_f1, regionmatch, sample, with_patch, write_sample
 
 import napari_regionmatch as rm
 from napari_regionmatch.collection import batch
@@ -201,3 +201,16 @@ def test_a_doubtful_table_is_refused(text, cause):
     Path("pairs.csv").write_text(text)
     with pytest.raises(ValueError, match=cause):
         pairs_in_table(Path("pairs.csv"), {}, {})
+
+
+def test_a_warning_and_a_patch_reach_the_summary_and_the_output(monkeypatch, capsys):
+    found = with_patch()
+    monkeypatch.setattr(batch, "match_pair", lambda *_: found)
+    for _ in ("matched", "resumed"):
+        assert regionmatch("batch mon fri --out out") == 0
+        row, printed = summary().loc["day1_w2"], capsys.readouterr().out
+        assert row["status"] == "matched" and row["expected_wrong"] == pytest.approx(26.4)
+        assert row["warning"] == ". ".join(found.cautions())
+        assert f"warning: day1_w2: {found.warning}" in printed and "2 with a warning" in printed
+    assert regionmatch("export out/pairs/day1_w2/result.regionmatch --out again") == 0
+    assert capsys.readouterr().out.splitlines()[1:] == [f"Warning: {text}." for text in found.cautions()]

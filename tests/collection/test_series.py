@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import tifffile
+import worked
 import zarr
 from worked import linked, regionmatch, sample
 
@@ -138,3 +139,12 @@ def test_empty_masks_give_empty_files(tmp_path):
 def test_bad_input(images, options, cause):
     with pytest.raises(ValueError, match=cause):
         rm.match_series(images, **options)
+
+
+def test_the_summary_names_a_step_that_needs_a_look():
+    found = worked.with_patch()
+    series = rm.Series([found.tree_a, found.tree_b], ["Mon", "Tue"], {(0, 1): found})
+    assert "Expect 26.4 of the 264 links to be wrong" in series.summary()
+    assert f"Between Mon and Tue: {found.warning}. A patch of 36 objects" in series.summary()
+    table = series.table()  # the confidence of an identity is that of its links alone
+    assert table["confidence"].isna().equals(table["images"] == 1)

@@ -1,6 +1,7 @@
 """Tiled matching, against the untiled result and planted links."""
 
 import pickle
+from dataclasses import replace
 
 import dask.array as da
 import numpy as np
@@ -14,6 +15,7 @@ import napari_regionmatch as rm
 from benchmarks import slides as benchmark
 from napari_regionmatch.cli import main
 from napari_regionmatch.collection.slides.stitching import stitched
+from napari_regionmatch.registration.register import register
 from napari_regionmatch.samples import cell_pair
 
 
@@ -242,3 +244,43 @@ def test_compressed_tiffs_on_a_cluster_keep_their_metadata(pair, tmp_path, sched
     assert agreement(rows(found), rows(rm.match_slides(masks(pair.labels_a), masks(pair.labels_b)))) > 0.95
     assert (found.metadata["channels_a"], found.metadata["channels_b"]) == (["CD8"], [])
     assert (found.metadata["stack_a"], found.metadata["origin_a"]) == ({"C": 2, "Z": 1, "T": 1}, [0, 0])
+
+
+def test_tiles_give_the_untiled_confidence_of_unmatched_objects_and_the_patch(pair):
+    b = pair.labels_b.copy()
+    b[250:450, 200:450] = 0
+    whole = rm.match(rm.build_tree(labels=pair.labels_a), rm.build_tree(labels=b))
+    tiled = rm.match_slides(masks(pair.labels_a), masks(b), tile=250)
+    for side in "ab":
+        found, expected = (
+            one.table().query(f"kind == 'only-{side}'").set_index(f"label_{side}")["confidence"]
+            for one in (tiled, whole)
+        )
+        assert found.notna().all() and ((found - expected).abs() < 0.1).mean() > 0.85
+    [found], [expected] = ([p.box for p in one.unmatched_patches if p.in_field] for one in (tiled, whole))
+    assert np.abs(found - expected).max() < 30
+
+
+@pytest.mark.parametrize(("kind", "tile"), [("masks", 300), ("masks", 40), ("masks and image", 300)])
+def test_tiles_carry_the_poses_probability_and_warning(monkeypatch, kind, tile):
+    def doubtful(problem):
+        found = register(problem)
+        pieces = [piece._replace(probability=0.4) for piece in found.pieces]
+        flow = found.flow and replace(found.flow, probability=0.4)
+        return replace(found, pieces=pieces, flow=flow, warning="A doubtful pose")
+
+    for module in ("object_tiles", "overview"):
+        monkeypatch.setattr(f"napari_regionmatch.collection.slides.{module}.register", doubtful)
+    sample = cell_pair(shape=(320, 320))
+    b = masks(sample.labels_b) if kind == "masks" else sample.image_b
+    found = rm.match_slides(masks(sample.labels_a, image=sample.image_a), b, tile=tile)
+    assert found.warning == "A doubtful pose" and 0.35 < found.confidence.max() <= 0.4
+    alone = found.table().query("kind == 'only-a'")["confidence"]
+    assert len(alone) and alone.between(0, 0.5).all()
+
+
+def test_a_field_is_found_in_a_larger_slide_on_either_side(pair):
+    field = pair.image_a[300:600, 100:400]
+    np.testing.assert_allclose(
+        rm.match_slides(pair.image_a, field, tile=400).map_points([400, 200]), 100, atol=1
+    )

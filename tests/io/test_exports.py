@@ -14,6 +14,7 @@ import shapely
 import tifffile
 import worked
 import zarr
+from bs4 import BeautifulSoup
 from PIL import Image
 from skimage.measure import points_in_poly
 
@@ -203,3 +204,23 @@ def test_an_empty_result_gives_what_it_can_and_says_why_not_the_rest(tmp_path, s
 def test_an_unknown_export(tmp_path):
     with pytest.raises(ValueError, match="Did you mean 'report'"):
         rm.export(worked.result(), tmp_path, "reprot")
+
+
+def test_exports_tell_doubtful_links_from_doubtful_unmatched_objects(tmp_path):
+    found = worked.with_patch()
+    assert rm.export(found, tmp_path, "report", "geff", "geojson-a") == {}
+    page = BeautifulSoup((tmp_path / "report.html").read_text("utf-8"), "html.parser")
+    assert [p.text for p in page.select(".caution")] == [f"{text}." for text in found.cautions()]
+    lists = {
+        s.h2.text: [td.text for td in s.select("tbody tr")[0].select("td")] for s in page.select("section")
+    }
+    assert lists["Least sure links"] == ["1", "6", "one-to-one", "0.90"]
+    assert lists["Least sure to have no partner"] == ["83", "", "only-a", "0.20"]
+    assert lists["Confidence"] == ["0.95 and over", "0"]
+
+    graph = zarr.open_group(tmp_path / "links.geff", mode="r")
+    assert set(graph["edges/props/confidence/values"][:]) == {0.9}
+    assert (graph["nodes/props/unmatched/values"][:] == 0.2).sum() == 72
+    features = json.loads((tmp_path / "regions_a.geojson").read_text())["features"]
+    about = {one["properties"]["name"]: one["properties"] for one in features}["83"]
+    assert (about["classification"]["name"], about["measurements"]["confidence"]) == ("only-a", 0.2)

@@ -143,8 +143,8 @@ def test_unnamed_axes_are_asked_about_unless_something_settles_them(tmp_path, na
     for option in ("time", "plane", "channel"):
         check(read_image(path, **{option: 2}), stack[2])
     np.save(tmp_path / "flat.npy", PLANE // 1000)
-    assert FileSource(path, (tmp_path / "flat.npy",)).tree(Settings()).image.shape == (20, 24, 3)
-    assert FileSource(path, (path,)).tree(Settings()).image.shape == (3, 20, 24, 1)
+    assert FileSource(path, (tmp_path / "flat.npy",)).load(Settings())[0].image.shape == (20, 24, 3)
+    assert FileSource(path, (path,)).load(Settings())[0].image.shape == (3, 20, 24, 1)
 
 
 def test_an_option_that_a_file_has_no_use_for_is_not_ignored(tmp_path):
@@ -157,7 +157,10 @@ def test_an_option_that_a_file_has_no_use_for_is_not_ignored(tmp_path):
 def test_masks_take_their_images_calibration_and_must_fit_it(tmp_path):
     write_tiff(tmp_path / "x.tif", PLANE, (0.5, 0.25), "µm")
     np.savez(tmp_path / "m.npz", fits=PLANE // 1000, turned=PLANE.T // 1000)
-    assert FileSource(tmp_path / "x.tif", (tmp_path / "m.npz/fits",)).tree(Settings()).spacing == (0.5, 0.25)
+    assert FileSource(tmp_path / "x.tif", (tmp_path / "m.npz/fits",)).load(Settings())[0].spacing == (
+        0.5,
+        0.25,
+    )
     with pytest.raises(ValueError, match=r"turned has the shape \(24, 20\)"):
         FileSource(tmp_path / "x.tif", (tmp_path / "m.npz/turned",)).read()
 

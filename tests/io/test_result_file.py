@@ -13,12 +13,13 @@ import worked
 import napari_regionmatch as rm
 from napari_regionmatch._files import atomic, write_archive
 from napari_regionmatch.matching import edits
+from napari_regionmatch.matching.result import fingerprints
 from napari_regionmatch.matching.storage import VERSION
 
 
 def assert_same(loaded, original):
     pd.testing.assert_frame_equal(rm.measured_table(loaded), rm.measured_table(original))
-    for name in ("settings", "score", "reason", "metadata"):
+    for name in ("settings", "score", "reason", "warning", "metadata"):
         assert getattr(loaded, name) == getattr(original, name)
     for name in ("pinned", "rejected"):
         assert labelled(loaded, name) == labelled(original, name)
@@ -49,6 +50,21 @@ def test_round_trip(saved):
     np.testing.assert_array_equal(loaded.tree_b.image, worked.result().tree_b.image)
     assert loaded.mapping.inverse([4, 7]).tolist() == [4, 5]
     assert np.load(saved, allow_pickle=False)["links"].shape == (6, 2)
+
+
+def test_a_result_without_the_optional_members_keeps_its_fingerprint():
+    """Folders of results record it, to tell which exports belong to which result."""
+    loaded = rm.load(Path(__file__).parent / "saved" / "version1.regionmatch")
+    assert [digest[:8] for digest in fingerprints(loaded)] == ["b7c74c2f", "e9459054", "b13c18b7"]
+
+
+def test_the_warning_and_the_unmatched_are_kept_and_tell_results_apart(tmp_path):
+    found = worked.with_patch()
+    found.save(tmp_path / "x")
+    assert_same(loaded := rm.load(tmp_path / "x"), found)
+    assert loaded.summary() == found.summary() and fingerprints(loaded) == fingerprints(found)
+    variants = found, replace(found, warning=""), replace(found, unmatched=None)
+    assert len({fingerprints(variant)[2] for variant in variants}) == 3
 
 
 def test_corrections_are_back_in_a_new_process(tmp_path):

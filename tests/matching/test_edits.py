@@ -85,3 +85,18 @@ def test_corrections_carry_over_only_to_unchanged_objects(matching):
     a = rm.build_tree(labels=[[1, 7, 0, 2, 3]])  # 7 is new and 2 has moved
     carried = carried_over(matching.links, matching, a, matching.tree_b)
     assert labelled(replace(matching, tree_a=a), carried) == {(1, 11)}
+
+
+def test_freed_objects_are_undecided_and_the_others_keep_their_confidence(matching):
+    a, b = np.full(len(matching.tree_a), np.nan), np.full(len(matching.tree_b), np.nan)
+    a[matching.tree_a.nodes([3])], b[matching.tree_b.nodes([14])] = 0.9, 0.8
+    matching = replace(matching, unmatched=(a, b))
+
+    def alone(edited):
+        rows = edited.table().query("kind in ('only-a', 'only-b')")
+        return dict(zip(rows["label_a"].fillna(rows["label_b"]), rows["confidence"]))
+
+    assert alone(rm.reject(matching, 1)) == {1: 0.5, 3: 0.9, 11: 0.5, 14: 0.8}
+    assert alone(rm.relink(matching, 3, 12)) == {14: 0.8}
+    assert alone(rm.relink(rm.relink(matching, 1, 14), 1, 11)) == {3: 0.9, 14: 0.5}
+    assert alone(matching) == {3: 0.9, 14: 0.8}

@@ -109,7 +109,9 @@ def test_an_edited_input_marks_the_result_as_outdated(viewer, widget, qtbot, dur
         settle(qtbot, widget)
     viewer.layers[0].paint((50, 50), 999)
     settle(qtbot, widget)
-    assert "'<b>a</b>' has changed" in widget.review.summary.value and "A regions (outdated)" in viewer.layers
+    assert (
+        "'<b>a</b>' has changed" in widget.review.cautions.value and "A regions (outdated)" in viewer.layers
+    )
     run(qtbot, widget)
     assert 999 in viewer.layers["A regions"].features["label"].tolist()
 

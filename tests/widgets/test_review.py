@@ -6,6 +6,7 @@ import pytest
 from gui import blocks, click, current, dock, key, links, selected, settle, small_matching
 from qtpy.QtCore import Qt
 from qtpy.QtTest import QTest
+from worked import with_patch
 
 import napari_regionmatch as rm
 from napari_regionmatch.io.exports import EXPORTS
@@ -146,3 +147,17 @@ def test_the_table_is_saved_with_corrections_and_the_users_columns(viewer, revie
     widget.saving.export(tmp_path / "affine.json", "affine")
     qtbot.waitUntil(lambda: not widget.saving.job.running)
     assert "no mapping" in widget.saving.job.message.value
+
+
+def test_the_warning_stays_in_view_and_doubtful_unmatched_objects_come_first(viewer, tmp_path):
+    (found := with_patch()).save(tmp_path / "x")
+    viewer.open(tmp_path / "x.regionmatch", plugin="napari-regionmatch")
+    review = dock(viewer).review
+    assert "Expect 26.4 of the 264 links" in review.summary.value
+    assert cells(review.table, 4) == ["0.20"] * 72 + ["0.90"] * 264 + ["0.99"] * 200
+    key("N")
+    assert "has no partner" in review.hint.value
+    click(viewer, "A", 1)
+    key("R")
+    assert cells(review.table, 4).count("0.50") == 2
+    assert review.cautions.visible and all(text in review.cautions.value for text in found.cautions())

@@ -52,4 +52,4 @@ def test_too_few_layers_and_empty_masks(viewer, qtbot):
     assert "at least two" in run(qtbot, widget)
     viewer.add_labels(np.zeros((9, 9), int))
     assert run(qtbot, widget) == ""
-    assert "No reliable match" in widget.summary.value
+    assert "No reliable match" in widget.cautions.value

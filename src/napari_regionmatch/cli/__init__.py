@@ -41,6 +41,7 @@ class _Version(argparse.Action):
 
 
 def make_parser() -> argparse.ArgumentParser:
+    """The parser of all commands. Each sets `run` to its own function."""
     parser = argparse.ArgumentParser(
         prog="regionmatch", description="Find which region of one image is which region of another."
     )

@@ -55,10 +55,16 @@ def run(args: argparse.Namespace) -> int:
     for status in ("unreliable", "failed"):
         for row in summary[summary["status"] == status].head(_LISTED).itertuples():
             say(f"{status}: {row.pair}: {row.message}")
+    warned = [
+        row for row in summary.reindex(columns=["pair", "warning"]).dropna().itertuples() if row.warning
+    ]
+    for row in warned[:_LISTED]:
+        say(f"warning: {row.pair}: {row.warning}")
     resumed = int(summary["resumed"].sum()) if "resumed" in summary else 0
     say(
         f"{len(summary)} pairs: "
         + ", ".join(f"{counts.get(status, 0)} {status}" for status in ("matched", "unreliable", "failed"))
+        + (f", {len(warned)} with a warning" if warned else "")
         + (f" ({resumed} kept from an earlier run)" if resumed else "")
         + f". See {args.out / 'summary.csv'}"
     )

@@ -10,6 +10,7 @@ from ..settings import Settings, choices
 
 
 def add_out(parser: argparse.ArgumentParser) -> None:
+    """Add `--out DIR`."""
     parser.add_argument("--out", required=True, type=Path, metavar="DIR", help="the folder for the results")
 
 
@@ -22,11 +23,13 @@ def inputs_from(args: argparse.Namespace) -> list[Path]:
 
 
 def add_as_typed(parser: argparse.ArgumentParser) -> None:
+    """Add `--as-typed`, for commands that take lists of files."""
     text = "take the files in the order given, and pair lists by position, whatever their names"
     parser.add_argument("--as-typed", action="store_true", help=text)
 
 
 def add_labels(parser: argparse.ArgumentParser, option: str, what: str, metavar: str = "FILE") -> None:
+    """Add an option for one mask or several nested ones."""
     text = f"{what}; or several, from the coarsest to the finest"
     parser.add_argument(option, nargs="+", action="extend", default=[], type=Path, metavar=metavar, help=text)
 
@@ -72,9 +75,10 @@ def add_settings(parser: argparse.ArgumentParser, only: Collection[str] | None =
         group.add_argument(f"--{field.name.replace('_', '-')}", default=None, help=text, **how)
 
 
-def settings_from(args: argparse.Namespace, defaults: Settings | None = None) -> Settings:
+def settings_from(args: argparse.Namespace) -> Settings:
+    """The settings file, overridden by the options."""
     given = {field.name: getattr(args, field.name, None) for field in fields(Settings)}
-    base = Settings.load(args.settings) if args.settings else defaults or Settings()
+    base = Settings.load(args.settings) if args.settings else Settings()
     return base.updated({name: value for name, value in given.items() if value is not None})
 
 

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from ..io.outputs import ResultFolder
     from ..matching.result import Matching
 
+ID_COLUMN_HELP = "those tables' column of ids; default: label or id"
 _NAMED = 5  # files in one message
 
 
@@ -30,25 +31,21 @@ def add_results(parser: argparse.ArgumentParser, *, matches: bool = True, table:
     for side in "ab":
         text = f"your own measurements of {side.upper()}'s objects, to join on by id"
         group.add_argument(f"--table-{side}", type=Path, metavar=table, help=text)
-    add_id_column(group)
+    group.add_argument("--id-column", metavar="NAME", help=ID_COLUMN_HELP)
     group.add_argument("--overwrite", action="store_true", help="replace a result that has corrections")
     if matches:
         add_model(parser)
 
 
-def add_id_column(parser: argparse._ActionsContainer) -> None:
-    parser.add_argument(
-        "--id-column", metavar="NAME", help="those tables' column of ids; default: label or id"
-    )
-
-
 def add_model(parser: argparse.ArgumentParser) -> None:
+    """Add `--model FILE`."""
     parser.add_argument(
         "--model", type=Path, metavar="FILE", help="weights that were learned from corrections"
     )
 
 
 def job_from(args: argparse.Namespace) -> "JobOptions":
+    """How the command line says to match, and what to write."""
     import napari_regionmatch as rm
 
     from ..collection.pairs import JobOptions
@@ -66,10 +63,12 @@ def job_from(args: argparse.Namespace) -> "JobOptions":
 
 
 def export_words(args: argparse.Namespace) -> tuple[str, ...]:
+    """The names after `--export`, which commas may separate too."""
     return tuple(word for typed in getattr(args, "export", []) for word in typed.split(",") if word)
 
 
 def folder_from(args: argparse.Namespace, more_inputs: Iterable[Path] = ()) -> "ResultFolder":
+    """The folder of `--out`, which knows every file that the command reads."""
     from ..io.outputs import ResultFolder
 
     inputs = [*inputs_from(args), *more_inputs]
@@ -79,16 +78,18 @@ def folder_from(args: argparse.Namespace, more_inputs: Iterable[Path] = ()) -> "
 def announce(matching: "Matching", out: "ResultFolder", skipped: dict[str, str]) -> None:
     """Print the summary line, and what in the folder is not as the user may expect."""
     from ..io.exports import EXPORTS
-    from ..io.report import pose
+    from ..io.report import headline
 
-    parts = [matching.summary().rstrip("."), pose(matching), f"Results are in {out.path}"]
-    say(". ".join(filter(None, parts)))
+    say(f"{headline(matching)} Results are in {out.path}")
+    for caution in matching.cautions():
+        say(f"Warning: {caution}.")
     for name, why in skipped.items():
         say(f"No {EXPORTS[name].file}. {why}")
     announce_earlier(out)
 
 
 def announce_earlier(out: "ResultFolder") -> None:
+    """Name the earlier files that the run removed, or left."""
     for what, names in (("Removed, as outdated", out.removed), ("Left from an earlier run", out.left)):
         more = f" and {len(names) - _NAMED} more" if len(names) > _NAMED else ""
         if names:

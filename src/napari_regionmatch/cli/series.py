@@ -12,7 +12,7 @@ import argparse
 from pathlib import Path
 
 from . import options
-from .results import add_id_column, add_model, announce_earlier, job_from
+from .results import ID_COLUMN_HELP, add_model, announce_earlier, job_from
 from .status import say
 
 
@@ -30,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="your own measurements of each image",
     )
-    add_id_column(parser)
+    parser.add_argument("--id-column", metavar="NAME", help=ID_COLUMN_HELP)
     options.add_as_typed(parser)
     parser.add_argument(
         "--gap",
@@ -83,8 +83,9 @@ def run(args: argparse.Namespace) -> None:
     units = {about["unit"] for _, about in loaded}
     if len(units) > 1:
         say("Only some files state their pixel size, so measurements mix pixels and micrometres.")
-    channels = [about.get("channels", ()) for _, about in loaded]
+    channels = [about["channels"] for _, about in loaded]
     series = replace(series, unit=units.pop() if len(units) == 1 else "", channels=channels)
     problems = write_series(series, out, tables=tables, id_column=args.id_column, aligned=bool(args.extra))
-    say("\n".join([f"{series.summary()}. Results are in {args.out}", *problems]))
+    cautions = [f"Warning: {caution}." for caution in series.cautions()]
+    say("\n".join([f"{series.summary(cautions=False)}. Results are in {args.out}", *cautions, *problems]))
     announce_earlier(out)

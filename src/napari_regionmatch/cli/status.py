@@ -5,6 +5,7 @@ import sys
 from time import monotonic
 from typing import TextIO
 
+_ON_A_TERMINAL, _IN_A_LOG = 0.1, 5.0  # seconds between lines
 _ERASE = "\r\x1b[K"
 
 
@@ -13,7 +14,7 @@ class StatusLine:
 
     def __init__(self) -> None:
         self._live = sys.stderr.isatty()
-        self._pause = 0.1 if self._live else 5.0
+        self._pause = _ON_A_TERMINAL if self._live else _IN_A_LOG
         self._started = self._shown = monotonic()
 
     def __enter__(self) -> "StatusLine":

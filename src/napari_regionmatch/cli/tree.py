@@ -29,7 +29,7 @@ def run(args: argparse.Namespace) -> None:
     out = folder_from(args)
     out.check(FILES)
     tree, about = source.load(options.settings_from(args))
-    counts = write_levels(tree, out, about["name"], about["unit"], about.get("channels", ()))
+    counts = write_levels(tree, out, about["name"], about["unit"], about["channels"])
     say(
         f"{len(tree):,} nodes on {' x '.join(map(str, tree.shape))} pixels; regions at each level: "
         f"{', '.join(map(str, counts))}. Results are in {args.out}"

@@ -18,7 +18,7 @@ from .._files import PARTIAL, FilePath, atomic, checksum, files_in, remove, writ
 from ..io.exports import EXPORTS
 from ..io.outputs import ResultFolder
 from ..io.tables import inert, write_table
-from ..matching.result import KINDS, Matching, corrections, fingerprints, load
+from ..matching.result import Matching, corrections, fingerprints, load
 from ..matching.storage import RESULT
 from ..progress import report
 from .batch_inputs import BatchEntry
@@ -28,6 +28,7 @@ from .workers import parallel_map
 RECORD = "done.json"  # written last, so a folder that has it is complete
 SUMMARY, LINKS = "summary.csv", EXPORTS["table"].file
 _DEVICE = re.compile(r"^(con|prn|aux|nul|com[\d¹²³]|lpt[\d¹²³])(?= *(\.|$))", re.IGNORECASE)  # on Windows
+_LONGEST_NAME = 100  # Windows allows 260 characters in the whole path
 _SAMPLE = 2**16  # bytes that are read of each input, even if it seems unchanged
 
 Task = tuple[BatchEntry, Path]
@@ -50,6 +51,7 @@ def run_batch(
     -------
     DataFrame
         The summary. Each pair's `status` is "matched", "unreliable" or "failed", with a `message`.
+        A matched pair may have a `warning`.
     """
     if not entries:
         raise ValueError("There are no pairs to match.")
@@ -82,7 +84,9 @@ def run_batch(
 
 def _folder_names(entries: Sequence[BatchEntry]) -> list[str]:
     """Names that are safe on any system. Those that would clash are told apart by their files."""
-    names = [re.sub(r"[^\w.,+() -]", "_", entry.name)[:100].strip(". ") or "pair" for entry in entries]
+    names = [
+        re.sub(r"[^\w.,+() -]", "_", entry.name)[:_LONGEST_NAME].strip(". ") or "pair" for entry in entries
+    ]
     names = [_DEVICE.sub(r"\1_", name) for name in names]
     counts = Counter(name.casefold() for name in names)
     names = [
@@ -109,9 +113,8 @@ def _run(task: Task, job: JobOptions) -> Row:
     matched = earlier.get("inputs") == inputs and (untouched or not job.overwrite)
     whole = all((folder / file).exists() for file in earlier.get("files", []))
     if matched and untouched and whole and earlier["outputs"] == outputs:
-        if earlier["checksums"] != dict(
-            checksums.values()
-        ):  # moved or touched: spare the next run the reading
+        # Files that were moved or touched have new stamps, which spare the next run the reading.
+        if earlier["checksums"] != dict(checksums.values()):
             write_text(folder / RECORD, json.dumps(earlier | {"checksums": dict(checksums.values())}))
         return earlier["row"] | {"resumed": True}
 
@@ -160,15 +163,15 @@ def _same_problem(first: Matching, second: Matching) -> bool:
 
 
 def _row(matching: Matching, skipped: dict[str, str]) -> Row:
-    counts = matching.table().drop_duplicates("match_id")["kind"].value_counts()
     row = {
         "status": "matched" if matching.reliable else "unreliable",
         "message": matching.reason or " ".join(f"No {name}. {why}" for name, why in skipped.items()),
-        **{kind: int(counts.get(kind, 0)) for kind in KINDS},
+        **matching.counts,
         "mean_confidence": float(matching.confidence.mean()) if len(matching.links) else None,
     }
     pose = {name: getattr(matching.mapping, name, None) for name in ("rotation", "scale", "mirrored")}
-    return row | pose | {side: matching.metadata.get(f"name_{side}") for side in "ab"}
+    doubts = {"expected_wrong": matching.expected_wrong, "warning": ". ".join(matching.cautions())}
+    return row | pose | doubts | {side: matching.metadata.get(f"name_{side}") for side in "ab"}
 
 
 def _failed(task: Task, error: Exception) -> Row:

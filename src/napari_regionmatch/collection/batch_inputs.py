@@ -24,6 +24,7 @@ _COLUMNS = {  # as they may be typed, and what they mean
     **{name + side: name + side for name in _PART for side in ("", "_a", "_b")},
 }
 _MASK_ENDING = re.compile(r"[_.\- ](cp_masks|masks?|labels?)$", re.IGNORECASE)
+_MISSPELT = 0.85  # difflib's ratio for about one wrong letter in a column's name
 _TABLES = (".csv", ".tsv", ".xlsx")
 
 
@@ -44,7 +45,7 @@ def pairs_in_table(path: Path, part_a: dict[str, str], part_b: dict[str, str]) -
         raise ValueError(f"{path} has two columns for {table.columns[table.columns.duplicated()][0]}.")
     others = [name for name in table if name not in _COLUMNS]
     for name in others:
-        if close := get_close_matches(plain_name(name), _COLUMNS, 1, 0.85):
+        if close := get_close_matches(plain_name(name), _COLUMNS, 1, _MISSPELT):
             raise ValueError(f"{path} has a column {name!r}. Did you mean {close[0]!r}? If not, rename it.")
     for side in "ab":
         if f"image_{side}" not in table and f"labels_{side}" not in table:
@@ -130,6 +131,7 @@ class Folders:
         }
 
     def table(self, name: str) -> Path | None:
+        """A specimen's own table, or the path that it should have had."""
         if self.tables is None:
             return None
         candidates = (self.tables / f"{name}{suffix}" for suffix in _TABLES)

@@ -18,7 +18,7 @@ from ..dispatch import as_tree
 from ..io.formats import is_image
 from ..io.images import FilePart
 from ..io.outputs import ResultFolder, without_own_files
-from ..io.pictures import Projection, sheet, write_picture
+from ..io.pictures import DARK, Projection, sheet, write_picture
 from ..io.sources import FileSource
 from ..io.tables import write_table
 from ..settings import Settings
@@ -69,6 +69,7 @@ class Clustering:
         return np.lexsort((self._distance_to_cluster, self.labels))
 
     def summary(self) -> str:
+        """One line with the size of each cluster."""
         sizes = ", ".join(map(str, np.bincount(self.labels)[1:]))
         return f"{len(self.names)} images in {self.count} cluster{'s' * (self.count > 1)} of {sizes}"
 
@@ -186,16 +187,17 @@ def sources_in(paths: Sequence[Path], part: FilePart | None = None) -> list[File
 def _describe(settings: Settings, named: tuple[str, Any]) -> tuple[Summary, np.ndarray]:
     name, item = named
     if isinstance(item, FileSource):  # whose messages name the file already
-        item = item.tree(settings)
+        item = item.load(settings)[0]
     try:
         tree = item(settings) if callable(item) else as_tree(item, settings)
-
         summary = summarise(tree, settings)
     except ValueError as error:
         raise ValueError(f"In image {name}: {error}") from error
     picture = (255 * Projection(tree, THUMBNAIL).backdrop()).astype(np.uint8)
     margins = THUMBNAIL + 4 - np.array(picture.shape[:2])
-    return summary, np.pad(picture, [*zip(margins // 2, margins - margins // 2), (0, 0)], constant_values=24)
+    return summary, np.pad(
+        picture, [*zip(margins // 2, margins - margins // 2), (0, 0)], constant_values=DARK[0]
+    )
 
 
 def _compare(summaries: Sequence[Summary], settings: Settings, block: tuple[slice, slice]) -> np.ndarray:

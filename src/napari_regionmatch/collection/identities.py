@@ -10,7 +10,7 @@ from scipy.sparse.csgraph import connected_components
 from ..matching.result import Matching
 from ..tree.tree import Tree
 
-_BRIDGE_CONFIDENCE = 0.5
+_BRIDGE_CONFIDENCE = 0.5  # a link over a gap must be more likely right than wrong
 _MOST = 0.8  # of the area in a split or merge: such a part lost or gained a sliver, and stays itself
 
 

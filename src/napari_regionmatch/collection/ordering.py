@@ -38,6 +38,7 @@ def by_name(names: Sequence[str]) -> list[list[int]]:
 
 
 def in_name_order(names: Sequence[str]) -> list[int]:
+    """`by_name`, or a ValueError if the dates can be read in two ways."""
     first, *others = by_name(names)
     if others:
         raise ValueError(f"Do the dates in names like {names[0]} begin with the day or the month? {_WAY_OUT}")

@@ -8,7 +8,7 @@ from ..dispatch import Weighted, match
 from ..io.exports import EXPORTS, export_names, write_exports
 from ..io.measurements import measured_table
 from ..io.outputs import ResultFolder
-from ..io.sources import FileSource
+from ..io.sources import FileSource, pair_metadata
 from ..matching.result import Corrections, Matching
 from ..settings import Settings
 
@@ -59,15 +59,14 @@ class JobOptions:
 
 
 def match_pair(pair: FilePair, job: JobOptions) -> Matching:
+    """Read both sides and match them. The result's metadata says where they come from."""
     for side, source in zip("AB", (pair.a, pair.b)):
         if not source.paths:
             raise ValueError(f"There is nothing for {side}: give an image, masks, or both.")
     (a, about_a), (b, about_b) = in_threads(lambda source: source.load(job.settings), (pair.a, pair.b))
-    if job.settings.known_scale and about_a["unit"] != about_b["unit"]:
-        raise ValueError("known_scale is on, but only one side states its pixel size. Give --spacing.")
+    metadata = pair_metadata(about_a, about_b, job.settings)
     found = match(a, b, settings=job.settings, model=job.model, pinned=pair.pinned, rejected=pair.rejected)
-    about = {f"{k}_{side}": v for side, own in zip("ab", (about_a, about_b)) for k, v in own.items()}
-    return replace(found, metadata=about)
+    return replace(found, metadata=metadata)
 
 
 def write_results(

@@ -13,14 +13,17 @@ from ..dispatch import Weighted, match
 from ..io.exports import label_image
 from ..io.measurements import measurements
 from ..io.own_tables import OwnTable
-from ..matching.result import Matching
+from ..layers.drawing import label_dtype
+from ..matching.result import Matching, fields_of
 from ..registration.mapping import DisplacementField, Mapping
+from ..registration.transforms import Affine
 from ..settings import Settings
 from ..tree.build import build_tree
 from ..tree.tree import Tree
 from .identities import assign_identities
 from .workers import parallel_map
 
+_NAMED = 2  # pairs of images in a summary; `steps.csv` has them all
 _GRID = 64  # points along each axis of a chained mapping
 
 
@@ -49,8 +52,8 @@ class Series:
     def __repr__(self) -> str:
         return f"<Series: {self.summary()}>"
 
-    def summary(self) -> str:
-        """One line that counts the identities, and names the neighbours that could not be matched."""
+    def summary(self, *, cautions: bool = True) -> str:
+        """One line that counts the identities and the links to expect wrong, and ends with the `cautions`."""
         seen = self._objects.groupby("identity")["image"].agg(["size", "min", "max"])
         throughout = (seen["size"] == len(self.trees)).sum()
         born = self._lineage.loc[
@@ -61,10 +64,24 @@ class Series:
             f"{len(seen)} identities in {len(self.trees)} images: {throughout} in all of them, "
             f"{bridged} bridged over a gap, {born} from a split or merge"
         )
-        lost = [(k, later) for (k, later), found in self.matchings.items() if later == k + 1 and found.reason]
-        pairs = ", ".join(f"{self.names[k]} and {self.names[later]}" for k, later in lost[:2])
-        more = f", or {len(lost) - 2} more neighbours" if len(lost) > 2 else ""
-        return f"{text}. No reliable match between {pairs}{more}" if lost else text
+        confidence = pd.concat([self._objects["confidence"], self._lineage["confidence"]]).dropna()
+        if any(found.expected_wrong is not None for found in self.matchings.values()):
+            text += f". Expect {(1 - confidence).sum():.1f} of the {len(confidence)} links to be wrong"
+        return ". ".join([text, *self.cautions()] if cautions else [text])
+
+    def cautions(self) -> list[str]:
+        """Sentences on the first few neighbours that could not be matched, or whose match needs a look."""
+        steps = [
+            (f"{self.names[k]} and {self.names[later]}", found)
+            for (k, later), found in self.matchings.items()
+            if later == k + 1
+        ]
+        lost = [pair for pair, found in steps if found.reason]
+        doubts = [f"Between {pair}: {'. '.join(said)}" for pair, found in steps if (said := found.cautions())]
+        more = f", or {len(lost) - _NAMED} more neighbours" * (len(lost) > _NAMED)
+        sentences = [f"No reliable match between {', '.join(lost[:_NAMED])}{more}"] * bool(lost)
+        sentences += doubts[:_NAMED]
+        return sentences + [f"{len(doubts) - _NAMED} more steps have warnings"] * (len(doubts) > _NAMED)
 
     def table(self) -> pd.DataFrame:
         """One row for each identity, with its id in each image under that image's name.
@@ -104,10 +121,11 @@ class Series:
         own = self._objects[self._objects["image"] == image % len(self.trees)]
         ids = np.zeros(len(tree), np.int64)
         ids[own["node"]] = own["identity"]
-        widest = np.min_scalar_type(max(len(self._objects) and self._objects["identity"].max(), 2**16 - 1))
+        widest = label_dtype(self._objects["identity"].to_numpy().max(initial=0))
         return label_image(tree, ids, level).astype(widest, copy=False)
 
     def channels_of(self, image: int) -> Sequence[str]:
+        """The names of one image's channels; none if they are not known."""
         return self.channels[image] if self.channels else ()
 
     def tracks(self, level: int = -1) -> tuple[np.ndarray, dict[int, list[int]]]:
@@ -217,7 +235,11 @@ def match_series(
 
     Examples
     --------
-    >>> match_series([monday, tuesday, friday]).table()  # doctest: +SKIP
+    >>> from napari_regionmatch.samples import cell_pair
+    >>> monday = cell_pair(shape=(256, 256)).labels_a
+    >>> table = match_series([monday, monday.T, monday[::-1]], names=["Mon", "Tue", "Fri"]).table()
+    >>> bool((table["Mon"] == table["Fri"]).all())
+    True
     """
     settings = (settings or Settings()).updated(options)
     if len(images) < 2:
@@ -256,10 +278,7 @@ def _match(
 ) -> dict[str, Any]:
     """The fields of the pair's `Matching`, without the trees, which need not travel back from a cluster."""
     found = match(trees[pair[0]], trees[pair[1]], model=model, settings=settings)
-    return {
-        name: getattr(found, name)
-        for name in ("links", "confidence", "score", "reason", "mapping", "settings", "unmatched", "warning")
-    }
+    return {k: v for k, v in fields_of(found).items() if k not in ("tree_a", "tree_b", "metadata")}
 
 
 def _chained(first: Mapping, second: Mapping) -> Mapping:
@@ -280,5 +299,5 @@ def _one_after_another(
     step = np.maximum(np.subtract(shape, 1), 1) / (counts - 1)
     points = np.indices(counts.tolist()).reshape(len(shape), -1).T * step
     affine = second.affine @ first.affine
-    offsets = second(first(points)) - DisplacementField.from_affine(affine)(points)
+    offsets = second(first(points)) - Affine(affine)(points)
     return DisplacementField(affine, step, offsets.reshape(*counts, -1))

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Sequence
 from contextvars import copy_context
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from .._kernels import CORES
 from ..progress import Cancelled, report, watch
@@ -15,6 +15,13 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 CONNECT_SECONDS = 10
+_POLL_SECONDS = 0.25  # between chances to cancel, while a cluster works
+
+
+class ParallelMap(Protocol):
+    """`parallel_map`, with the place to run already chosen."""
+
+    def __call__(self, function: Any, items: Any, *, stage: str) -> list[Any]: ...
 
 
 def parallel_map(
@@ -117,7 +124,7 @@ def _on_cluster(
         waiting = len(futures)
         while waiting:
             try:
-                index = finished.get(timeout=0.25)
+                index = finished.get(timeout=_POLL_SECONDS)
             except queue.Empty:
                 tell()
                 continue

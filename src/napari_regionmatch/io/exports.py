@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from .._files import FilePath
+from ..layers.drawing import label_dtype
 from ..matching.result import Matching, corrections, fingerprints, load
 from ..matching.storage import RESULT
 from ..progress import report
@@ -53,7 +54,7 @@ def label_image(tree: Tree, ids: np.ndarray, level: int = -1) -> np.ndarray:
     """One of a tree's masks, with `ids[node]` in each object, in a type that is wide enough."""
     nodes = tree.objects[:, level]
     ids = np.where(nodes >= 0, ids[nodes], 0)
-    return ids.astype(np.promote_types(np.min_scalar_type(ids.max()), np.uint16))[tree.leaves]
+    return ids.astype(label_dtype(ids.max()))[tree.leaves]
 
 
 def warped_b(matching: Matching) -> np.ndarray:
@@ -62,6 +63,7 @@ def warped_b(matching: Matching) -> np.ndarray:
 
 
 def resampled(tree: Tree, mapping: Mapping) -> np.ndarray:
+    """A tree's image, or else its finest mask, on the pixels that `mapping` leads to."""
     if tree.image is None:
         return mapping.warp(label_image(tree, tree.labels))
     image = tree.image[..., 0] if tree.image.shape[-1] == 1 else tree.image
@@ -90,6 +92,8 @@ def _write_graph(matching: Matching, path: Path) -> None:
         table = table.assign(
             t=time, label=tree.labels[nodes], **{c: own[c].array for c in ("match_id", "level")}
         )
+        if matching.unmatched is not None:
+            table["unmatched"] = matching.unmatched[time][nodes]
         sides.append(table.set_axis(nodes + time * offset))
     source, target = matching.links.T
     edges = pd.DataFrame({"source": source, "target": target + offset, "confidence": matching.confidence})

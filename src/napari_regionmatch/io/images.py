@@ -2,7 +2,7 @@
 
 import math
 import re
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -92,13 +92,10 @@ class Pixels:
     data: Any
     spacing: tuple[float, ...]
     unit: str
-    shrink: tuple[float, ...] = (1, 1)
-    channels: tuple[str, ...] = ()
-    origin: tuple[float, ...] = ()
-    stack: dict[str, int] = field(default_factory=lambda: dict.fromkeys("CZT", 1))
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "origin", self.origin or (0.0,) * len(self.spacing))
+    shrink: tuple[float, ...]
+    channels: tuple[str, ...]
+    origin: tuple[float, ...]
+    stack: dict[str, int]
 
     @property
     def shape(self) -> tuple[int, ...]:

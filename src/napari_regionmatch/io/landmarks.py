@@ -8,11 +8,13 @@ import numpy as np
 
 from .._files import atomic, write_text
 from ..matching.result import Matching
+from ..registration.transforms import Affine
 
 LANDMARKS = 200  # BigWarp's spline takes time cubic in their number
 
 
 def write_affine(matching: Matching, path: Path) -> None:
+    """Write the best affine as JSON, in pixels and in physical units."""
     mapping = matching.required_mapping()
     physical = _to_physical(matching, "b") @ mapping.affine @ np.linalg.inv(_to_physical(matching, "a"))
     about = {
@@ -28,6 +30,7 @@ def write_affine(matching: Matching, path: Path) -> None:
 
 
 def write_landmarks(matching: Matching, path: Path) -> None:
+    """Write `landmarks` as BigWarp's CSV."""
     rows = landmarks(matching).tolist()
     with atomic(path) as scratch, scratch.open("w", newline="") as file:
         csv.writer(file, quoting=csv.QUOTE_ALL, lineterminator="\n").writerows(
@@ -62,6 +65,5 @@ def _origin(matching: Matching, side: str) -> np.ndarray:
 
 
 def _to_physical(matching: Matching, side: str) -> np.ndarray:
-    matrix = np.diag([*getattr(matching.mapping, f"spacing_{side}"), 1.0])
-    matrix[:-1, -1] = _origin(matching, side)
-    return matrix
+    spacing = getattr(matching.mapping, f"spacing_{side}")
+    return Affine.through(np.diag(spacing), np.zeros(len(spacing)), _origin(matching, side)).matrix

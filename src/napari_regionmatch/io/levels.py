@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from ..layers.drawing import label_dtype
 from ..progress import report
 from ..tree.levels import levels
 from ..tree.tree import Tree
@@ -33,7 +34,7 @@ def write_levels(
 
 def _write_regions(tree: Tree, folder: Path, unit: str, channels: Sequence[str]) -> list[int]:
     ids = np.r_[tree.labels + (not tree.n_masks), 0]  # the last serves the background, -1
-    ids = ids.astype(np.promote_types(np.min_scalar_type(ids.max()), np.uint16))
+    ids = ids.astype(label_dtype(ids.max()))
     cuts, tables = levels(tree), []
     for level, cut in enumerate(cuts):
         report("Writing levels", level / len(cuts))

@@ -17,7 +17,13 @@ from .tables import read_table
 _SPECIMEN = ("image", "specimen")
 _PART = ("part", "point", "name")
 _AXES = (("plane", "z"), ("row", "y"), ("column", "x"))
-_MOST_NAMED = 40
+_MOST_NAMED = 40  # parts; more names would hide the graph
+GRAPH_WIDTH, NODE_BLUE = 640, (0, 114, 178)
+# As shares of the picture's width:
+_GRAPH, _MARGINS, _LARGEST_NODE = 0.76, 0.2, 0.026
+_CROWDED_NODES = 0.1  # over the root of their number, the radius at which nodes do not yet touch
+_TALLEST = 0.7  # the graph's height over its width
+_FAINTEST_NODE = 0.25  # of the largest's radius
 
 
 def read_marks(path: FilePath) -> pd.DataFrame:
@@ -119,7 +125,7 @@ def _key(name: str) -> str:
     return normalize("NFKC", name).casefold()
 
 
-def graph_picture(model: GraphModel, width: int = 640) -> Image.Image:
+def graph_picture(model: GraphModel, width: int = GRAPH_WIDTH) -> Image.Image:
     """The parts at their mean places. Heavier parts are larger, and heavier edges darker.
 
     A graph with no way up lies on its long side, and a 3D one is seen along its thinnest direction.
@@ -130,8 +136,8 @@ def graph_picture(model: GraphModel, width: int = 640) -> Image.Image:
         axes[0] *= np.sign(np.linalg.det(axes[:, -2:])) or 1  # turned, never mirrored
         places = places @ axes.T
     spans = np.ptp(places, axis=0) + 1e-9
-    places = (places - places.min(0)) * 0.76 * fine / max(spans[1], spans[0] / 0.7)
-    height = int(places[:, 0].max() + 0.2 * fine)
+    places = (places - places.min(0)) * _GRAPH * fine / max(spans[1], spans[0] / _TALLEST)
+    height = int(places[:, 0].max() + _MARGINS * fine)
     corners = (places + (np.array([height, fine]) - places.max(0)) / 2)[:, ::-1]
 
     picture = Image.new("RGB", (fine, height), "white")
@@ -139,9 +145,10 @@ def graph_picture(model: GraphModel, width: int = 640) -> Image.Image:
     for edge in np.argsort(edges):
         grey = int(235 - 215 * edges[edge] ** 2)
         pen.line(corners[model.shape.edges[edge]].ravel().tolist(), (grey,) * 3, fine // 250 + 1)
-    radii = fine * (0.25 + 0.75 * nodes) * min(0.026, 0.1 / np.sqrt(len(nodes)))
+    radii = fine * np.interp(nodes, (0, 1), (_FAINTEST_NODE, 1))
+    radii *= min(_LARGEST_NODE, _CROWDED_NODES / np.sqrt(len(nodes)))
     for corner, radius in zip(corners, radii):
-        pen.ellipse([*(corner - radius), *(corner + radius)], (0, 114, 178), "white")
+        pen.ellipse([*(corner - radius), *(corner + radius)], NODE_BLUE, "white")
     for name, corner, radius in zip(model.names if len(nodes) <= _MOST_NAMED else (), corners, radii):
         above = corner[1] <= np.median(corners[:, 1])
         spot = (corner[0], corner[1] + (radius + 2) * (-1 if above else 1))

@@ -40,6 +40,7 @@ def odd_cells(cells: pd.Series) -> pd.Series:
 
 
 def present(cells: pd.Series) -> pd.Series:
+    """The cells that are neither empty nor a word for a missing value."""
     return cells[~cells.str.casefold().isin(MISSING)]
 
 

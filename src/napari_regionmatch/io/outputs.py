@@ -46,10 +46,9 @@ class ResultFolder(os.PathLike[str]):
         self._inputs = {_inode(Path(file)) for file in inputs if Path(file).exists()}
 
     @classmethod
-    def of(
-        cls, folder: FilePath, inputs: Iterable[FilePath] = (), *, overwrite: bool = False
-    ) -> "ResultFolder":
-        return folder if isinstance(folder, cls) else cls(folder, inputs, overwrite=overwrite)
+    def of(cls, folder: FilePath, inputs: Iterable[FilePath] = ()) -> "ResultFolder":
+        """`folder` itself if it is one already, which then knows its own inputs."""
+        return folder if isinstance(folder, cls) else cls(folder, inputs)
 
     def __fspath__(self) -> str:
         return str(self.path)
@@ -73,6 +72,7 @@ class ResultFolder(os.PathLike[str]):
         return from_a_run and self._unchanged(name, record) and not self._objection(name, record, kept)
 
     def is_input(self, name: str) -> bool:
+        """Whether the run reads this file, under any name."""
         return (self.path / name).exists() and _inode(self.path / name) in self._inputs
 
     def record(self) -> dict[str, _Written]:

@@ -25,6 +25,7 @@ _ID = (
     r"(?P<id>'?\+?\d[\d.,]*(?:[eE]\+?\d+)?)(?(image)(?::.*)?)$"
 )
 _EXTENSION = r"(\.ome)?\.[A-Za-z]\w{1,5}( .*)?$"  # and what follows it, such as " - Scene #1" or " t=3"
+_MOST_UNKNOWN = 0.1  # of the ids; past this, the table is of another mask
 _HINT = (
     "Name the column of the mask's ids with --id-column (`id_column` in Python), such as QuPath's Name or, "
     f"if they are the ids, Fiji's row numbers, {_ROW_NUMBERS!r}."
@@ -131,7 +132,7 @@ def _nodes(tree: Tree, levels: np.ndarray, ids: np.ndarray, name: FilePath) -> n
     found = pd.MultiIndex.from_arrays([tree.mask_index[objects], tree.labels[objects]]).get_indexer(keys)
     if len(unknown := ids[(found < 0) & (ids != 0)]):
         problem = f"{len(unknown)} of the {len(ids)} ids in {name} are not in its mask, such as {unknown[0]}"
-        if 10 * len(unknown) > len(ids):
+        if len(unknown) > _MOST_UNKNOWN * len(ids):
             raise ValueError(f"{problem}. Was it measured on another mask, or is --id-column needed?")
         warnings.warn(f"{problem}. Those rows are left out.", stacklevel=5)
     return np.append(objects, -1)[found]

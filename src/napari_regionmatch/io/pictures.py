@@ -1,5 +1,6 @@
 """Small pictures of trees and matches, drawn without a display."""
 
+import textwrap
 from collections.abc import Sequence
 from io import BytesIO
 
@@ -14,7 +15,11 @@ from ..tree.levels import levels
 from ..tree.tree import Tree
 
 PANEL = 640  # the longer side of each panel, in pixels
-_GAP, _LINE = 12, 24
+_GAP, _LINE, _LETTER = 12, 24, 8  # pixels between panels, of a line's height and of a letter's width
+_MOST_PLANES = 64  # in a projection; more would not show
+_MASK_GREY, _MASK_COVER = 0.3, 0.7  # without an image: how bright masks are, and how opaque their colours
+_CONTRAST = 0.005, 0.998  # the quantiles that become black and white
+_BRIGHT_FIELD = 0.6  # the median brightness past which objects are dark on light
 DARK, _LIGHT = (24, 24, 28), (232, 232, 232)
 
 
@@ -29,7 +34,9 @@ class Projection:
         self.rows, self.columns = (((np.arange(n) + 0.5) / z).astype(int) for n, z in zip(counts, self.zoom))
         depth = tree.shape[0]
         # The regions of an image alone fill the volume, so only a section can show them.
-        planes = slice(0, depth, -(-depth // 64)) if tree.n_masks else slice(depth // 2, depth // 2 + 1)
+        planes = (
+            slice(0, depth, -(-depth // _MOST_PLANES)) if tree.n_masks else slice(depth // 2, depth // 2 + 1)
+        )
         self.planes = planes if tree.ndim == 3 else None
 
     def sample(self, array: np.ndarray) -> np.ndarray:
@@ -40,7 +47,7 @@ class Projection:
         """RGB from 0 to 1: the image, or the masks in grey."""
         if self.tree.image is None:
             inside = self.sample(self.tree.leaves)
-            return np.repeat(0.3 * (self.tree.objects >= 0).mean(1)[inside].max(0)[..., None], 3, 2)
+            return np.repeat(_MASK_GREY * (self.tree.objects >= 0).mean(1)[inside].max(0)[..., None], 3, 2)
         image = np.fmax.reduce(self.sample(self.tree.image)).astype(np.float32)
         if image.shape[-1] in (3, 4) and self.tree.image.dtype == np.uint8:
             return stretched(image[..., :3])
@@ -60,13 +67,17 @@ class Projection:
         edge[:, 1:] |= owners[:, 1:] > owners[:, :-1]
         edge[:, :-1] |= owners[:, :-1] > owners[:, 1:]
         paint = np.r_[PALETTE[[CLEAR]], colours[order]].astype(np.float32)[owners]
-        cover = paint[..., 3:] * np.where(edge, 1, fill if self.tree.image is not None else 0.7)[..., None]
+        cover = (
+            paint[..., 3:]
+            * np.where(edge, 1, fill if self.tree.image is not None else _MASK_COVER)[..., None]
+        )
         return cover * paint[..., :3] + (1 - cover) * self.backdrop()
 
 
 def stretched(values: np.ndarray) -> np.ndarray:
+    """Values from 0 to 1, with the few darkest and brightest clipped."""
     finite = values[::3, ::3][np.isfinite(values[::3, ::3])]
-    low, high = np.quantile(finite, [0.005, 0.998]) if len(finite) else (0, 1)
+    low, high = np.quantile(finite, _CONTRAST) if len(finite) else (0, 1)
     return np.nan_to_num((values - low) / (high - low or 1)).clip(0, 1)
 
 
@@ -96,7 +107,7 @@ def match_panels(matching: Matching) -> list[tuple[str, np.ndarray]]:
 
 def _bright_on_dark(view: Projection) -> np.ndarray:
     grey = stretched(view.backdrop().mean(2))
-    return 1 - grey if view.tree.image is not None and np.median(grey) > 0.6 else grey
+    return 1 - grey if view.tree.image is not None and np.median(grey) > _BRIGHT_FIELD else grey
 
 
 def overview(matching: Matching) -> Image.Image:
@@ -115,6 +126,7 @@ def tree_overview(tree: Tree, title: str) -> Image.Image:
 
 
 def distinct_colours(numbers: np.ndarray) -> np.ndarray:
+    """An RGBA colour of a match for each number."""
     return PALETTE[UNMATCHED + 1 + numbers % (len(PALETTE) - UNMATCHED - 1)]
 
 
@@ -123,25 +135,31 @@ def sheet(panels: Sequence[tuple[str, np.ndarray]], title: str, columns: int = 3
     height, width = np.max([(1, 320), *(picture.shape[:2] for _, picture in panels)], 0).tolist()
     columns = min(columns, len(panels))
     across, down = width + _GAP, height + _LINE + _GAP
-    page = Image.new("RGB", (columns * across + _GAP, -(-len(panels) // columns) * down + _LINE + _GAP), DARK)
+    lines = textwrap.wrap(title, columns * across // _LETTER)
+    head = _LINE * max(len(lines), 1) + _GAP
+    page = Image.new("RGB", (columns * across + _GAP, -(-len(panels) // columns) * down + head), DARK)
     pen, font = ImageDraw.Draw(page), ImageFont.load_default(15)
-    pen.text((_GAP, _GAP - 3), title, _LIGHT, font)
+    for k, line in enumerate(lines):
+        pen.text((_GAP, _GAP - 3 + k * _LINE), line, _LIGHT, font)
     for k, (caption, picture) in enumerate(panels):
-        left, top = _GAP + k % columns * across, _LINE + _GAP + k // columns * down
-        pen.text((left, top), caption[: width // 8], _LIGHT, font)
+        left, top = _GAP + k % columns * across, head + k // columns * down
+        pen.text((left, top), caption[: width // _LETTER], _LIGHT, font)
         page.paste(as_image(picture), (left, top + _LINE))
     return page
 
 
 def as_image(picture: np.ndarray) -> Image.Image:
+    """From RGB values between 0 and 1."""
     return Image.fromarray((255 * picture + 0.5).astype(np.uint8))
 
 
 def png(picture: Image.Image) -> bytes:
+    """The bytes of a PNG file."""
     picture.save(buffer := BytesIO(), "PNG", compress_level=1)
     return buffer.getvalue()
 
 
 def write_picture(path: FilePath, picture: Image.Image) -> None:
+    """Write a PNG file, whole or not at all."""
     with atomic(path) as scratch:
         scratch.write_bytes(png(picture))

@@ -14,7 +14,8 @@ from ..settings import Settings
 from .comparison import OUTCOMES, compare
 from .pictures import as_image, match_panels, png, side_panels
 
-_DOUBTS = 10
+_DOUBTS = 10  # rows in each list of the least sure
+_RANGES = {"under 0.5": 0, "0.5 to 0.8": 0.5, "0.8 to 0.95": 0.8, "0.95 and over": 0.95}
 _KIND_COLOURS = ("555555", "f0e442", "56b4e9", "cc79a7", "d55e00", "009e73")
 _STYLE = """
 body { font: 15px/1.45 system-ui, sans-serif; margin: 2em auto; max-width: 80em; padding: 0 1em; color: #222 }
@@ -24,6 +25,7 @@ figure { display: inline-block; vertical-align: top; margin: 0 1% 0 0; width: 32
 img { width: 100% }
 table { border-collapse: collapse } th, td { padding: .15em .7em; text-align: right; border: 0 }
 th { border-bottom: 1px solid #999 } tbody tr:nth-child(even) { background: #f2f2f2 }
+.caution { padding: .5em .8em; border-left: 4px solid #d55e00; background: #fdf0e6 }
 footer { margin-top: 2em; color: #666 }
 """
 
@@ -36,7 +38,14 @@ def pose(matching: Matching) -> str:
     return f"B is {mirrored}turned {round(mapping.rotation, 1) + 0:g} degrees and scaled {mapping.scale:.2f}x"
 
 
+def headline(matching: Matching) -> str:
+    """The summary without its cautions, and the pose."""
+    return ". ".join(filter(None, [matching.summary(cautions=False).rstrip("."), pose(matching)])) + "."
+
+
 def write_report(matching: Matching, path: FilePath) -> None:
+    """Write the summary, pictures, counts and least sure rows as one HTML file."""
+    cautions = "".join(f'<p class="caution">{escape(caution)}.</p>' for caution in matching.cautions())
     title = escape(" against ".join(matching.metadata.get(f"name_{side}", side.upper()) for side in "ab"))
     sections = "".join(
         f"<section><h2>{heading}</h2>{table.to_html(index=False, na_rep='', float_format='{:.2f}'.format)}"
@@ -50,7 +59,8 @@ def write_report(matching: Matching, path: FilePath) -> None:
         f"""<!doctype html>
 <html lang="en"><head><meta charset="utf-8"><title>{title}</title><style>{_STYLE}</style></head><body>
 <h1>{title}</h1>
-<p>{escape(". ".join(filter(None, [matching.summary().rstrip("."), pose(matching)])))}.
+{cautions}
+<p>{escape(headline(matching))}
 Each match has one colour on both sides; unmatched objects are grey.</p>
 {_figures(match_panels(matching))}
 {_changes(matching) if matching.reliable and matching.tree_a.n_masks and matching.tree_b.n_masks else ""}
@@ -88,10 +98,13 @@ def _tables(matching: Matching) -> dict[str, pd.DataFrame]:
     if matching.tree_a.n_masks and matching.tree_b.n_masks:
         tables["What became of A's objects"] = compare(matching)
     if len(matching.links):
-        counts = np.histogram(matching.confidence, [0, 0.5, 0.8, 0.95, 1.01])[0][::-1]
-        ranges = ["0.95 and over", "0.8 to 0.95", "0.5 to 0.8", "under 0.5"]
-        tables["Confidence"] = pd.DataFrame({"confidence": ranges, "links": counts})
-        doubts = matching.table().dropna(subset="confidence").nsmallest(_DOUBTS, "confidence")
-        tables["Least sure links"] = doubts[["level", "label_a", "label_b", "kind", "confidence"]]
+        counts = np.histogram(matching.confidence, [*_RANGES.values(), np.inf])[0]
+        tables["Confidence"] = pd.DataFrame({"confidence": list(_RANGES), "links": counts})[::-1]
+    rows = matching.table().dropna(subset="confidence")[["level", "label_a", "label_b", "kind", "confidence"]]
+    alone = rows["label_a"].isna() | rows["label_b"].isna()
+    for heading, own in (("Least sure links", rows[~alone]), ("Least sure to have no partner", rows[alone])):
+        if len(own):
+            labels = {name: own[name].astype("string").fillna("") for name in ("label_a", "label_b")}
+            tables[heading] = own.assign(**labels).nsmallest(_DOUBTS, "confidence")
     nested = matching.tree_a.n_masks > 1
     return {name: t if nested else t.drop(columns="level", errors="ignore") for name, t in tables.items()}

@@ -8,16 +8,17 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 from ..matching.result import load
 from ..matching.storage import RESULT
 from .landmarks import landmarks, spread_out
+from .marks import GRAPH_WIDTH, NODE_BLUE
 from .pictures import DARK
 
 _HEAD = 2**20  # bytes; more than the header of any of our tables
 _MEASURED = r"(area|volume),(z,)?y,x,length,width"
 _LINKS = r"match_id,label_a,label_b,kind,confidence,parent_match_id,level(,([^,\n]*_[ab]|\"[^\"]*_[ab]\"))+"
-_NODE_BLUE = (0, 114, 178)
 _BEYOND_CHANCE = 7  # so many points fall in farthest-first order once in 720 times
 
 
@@ -74,17 +75,13 @@ def _table(header: str) -> Callable[[Path], bool]:
 
 
 def _is_sheet(path: Path) -> bool:
-    from PIL import Image
-
     with Image.open(path) as picture:
         return picture.getpixel((0, 0)) == DARK
 
 
 def _is_graph_picture(path: Path) -> bool:
-    from PIL import Image
-
     with Image.open(path) as picture:
-        return picture.width == 640 and bool((np.asarray(picture) == _NODE_BLUE).all(-1).any())
+        return picture.width == GRAPH_WIDTH and bool((np.asarray(picture) == NODE_BLUE).all(-1).any())
 
 
 def _is_tiff(path: Path) -> bool:

@@ -71,9 +71,6 @@ class FileSource:
         image, masks = self.read(lazy=True)
         return prod((image or masks[0]).shape) > pixels
 
-    def tree(self, settings: Settings) -> Tree:
-        return self.load(settings)[0]
-
     def load(self, settings: Settings) -> tuple[Tree, dict[str, Any]]:
         """The tree, and where it comes from, for `Matching.metadata`."""
         image, masks = self.read()
@@ -116,3 +113,10 @@ class FileSource:
             level=planes.index(like[-2:]) if like and like[-2:] in planes else 0,
         )
         return select(file, part, labels=True, lazy=lazy, like=like)
+
+
+def pair_metadata(about_a: dict[str, Any], about_b: dict[str, Any], settings: Settings) -> dict[str, Any]:
+    """`Matching.metadata` from each side's `about`, once their units are known to suit the settings."""
+    if settings.known_scale and about_a["unit"] != about_b["unit"]:
+        raise ValueError("known_scale is on, but only one side states its pixel size. Give --spacing.")
+    return {f"{key}_{side}": v for side, about in zip("ab", (about_a, about_b)) for key, v in about.items()}

@@ -12,6 +12,7 @@ SUMMARY = re.compile(
     r"|median|sd|sem|st(d|d?\.? ?dev)|standard deviation|min(imum)?|max(imum)?|count)\.? ?:?",
     re.IGNORECASE,
 )
+_ROUNDING = 0.51  # of the last digit that was written, with room for error in the floats
 _EMPTY, _NUMBER, _TEXT = range(3)
 
 
@@ -59,7 +60,7 @@ def _adds_up(numbers: pd.DataFrame, cells: pd.DataFrame, worded: np.ndarray) -> 
     """Whether a row has two or more numbers, all the sums or all the means of the records above it."""
     records = numbers.copy()
     records.loc[worded] = np.nan
-    rounding = 0.51 * 0.1 ** cells.apply(
+    rounding = _ROUNDING * 0.1 ** cells.apply(
         lambda c: c.str.replace(r"^[^.,]*$|.*[.,]", "", regex=True).str.len()
     )
     fits = pd.Series(False, numbers.index)

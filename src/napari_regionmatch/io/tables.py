@@ -131,6 +131,7 @@ def write_table(path: FilePath, table: pd.DataFrame) -> None:
 
 
 def inert(text: object) -> object:
+    """Text that a spreadsheet would run as a formula, with an apostrophe before it."""
     risky = isinstance(text, str) and re.match(r"[=+\-@\t\r]", text)
     return f"'{text}" if risky and not re.fullmatch(rf"{NUMBER}|[-+\d.,e]+|[-+/]+", str(text)) else text
 

@@ -65,6 +65,7 @@ def write_tiff(
 
 
 def write_labels(path: FilePath, labels: np.ndarray, spacing: tuple[float, ...], unit: str = "") -> None:
+    """`write_tiff`, compressed."""
     write_tiff(path, labels, spacing, unit, compression="zlib", compressionargs={"level": 1})
 
 

@@ -12,7 +12,7 @@ from .listing import Listing
 from .outlines import Outlines
 
 _FACE_OPACITY = 0.3
-_SMALLEST_LEVEL = 1024
+_SMALLEST_LEVEL = 1024  # pixels; about a canvas
 
 
 def polygons(outlines: Outlines, ndim: int) -> list[np.ndarray]:
@@ -60,6 +60,11 @@ def shape_features(listing: Listing, side: int, nodes: np.ndarray) -> pd.DataFra
     """What each shape stands for."""
     rows = listing.table[["match_id", "kind", "confidence", "level"]].iloc[listing.rows_of[side][nodes]]
     return rows.reset_index(drop=True).assign(label=listing.trees[side].labels[nodes], node=nodes)
+
+
+def label_dtype(largest: int) -> np.dtype:
+    """The narrowest type of at least 16 bits that holds this id."""
+    return np.promote_types(np.min_scalar_type(largest), np.uint16)
 
 
 def leaf_colours(tree: Tree, nodes: np.ndarray, numbers: np.ndarray) -> np.ndarray:

@@ -43,6 +43,7 @@ class Listing:
             rows[nodes[nodes >= 0]] = np.flatnonzero(nodes >= 0)
 
     def rows_in(self, match_id: int) -> np.ndarray:
+        """The rows of one match; none for an id that is not there."""
         return np.arange(*np.searchsorted(self.match_ids, [match_id, match_id + 1]))
 
     def nodes_in(self, rows: np.ndarray, side: int) -> np.ndarray:
@@ -59,7 +60,7 @@ class Listing:
         return (self.levels == level) | ((self.levels < level) & self._childless)
 
     def filtered(self, level: int | None, kind: str | None, confidence: tuple[float, float]) -> np.ndarray:
-        """The rows that pass. An unmatched object counts as having no confidence."""
+        """The rows that pass. One without a confidence, as in a refusal, counts as 0."""
         known = np.nan_to_num(self.confidence)
         kept = (confidence[0] <= known) & (known <= confidence[1])
         if level is not None:
@@ -77,5 +78,5 @@ class Listing:
 
     def fullest_level(self) -> int:
         """The level with the most links: the one to show first."""
-        links = np.bincount(self.levels, 1 + 1000 * (self.nodes >= 0).all(1), minlength=1)
-        return int(len(links) - 1 - links[::-1].argmax())
+        rows, links = (np.bincount(self.levels, w, minlength=1) for w in (None, (self.nodes >= 0).all(1)))
+        return int(np.lexsort((rows, links))[-1])

@@ -60,7 +60,11 @@ class Tracer:
 
     Examples
     --------
-    >>> for owner, plane, (outer, *holes) in Tracer(tree).outlines(nodes): ...  # doctest: +SKIP
+    >>> from napari_regionmatch import build_tree
+    >>> tree = build_tree(labels=[[0, 7, 7], [0, 0, 8]])
+    >>> [(owner, plane, [outer])] = Tracer(tree).outlines(tree.nodes([7]))
+    >>> sorted(outer.tolist())
+    [[0, 1], [0, 3], [1, 1], [1, 3]]
     """
 
     def __init__(self, tree: Tree) -> None:

@@ -1,17 +1,18 @@
 """Where a pixel grid lies in the viewer's world, and how B is moved beside or onto A."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from itertools import product
 from typing import Any
 
 import numpy as np
 
 from ..matching.result import Matching
+from ..registration.transforms import Affine
 
 _LENGTHS = ("nm", "µm", "um", "mm", "cm", "m")
 _GAP = 0.08  # between A and B, as a share of their mean width
-_WORTH_STACKING = 1.4
-_MAX_TILT = np.sin(np.radians(20))
+_WORTH_STACKING = 1.4  # times larger, that both must show for B to go below A
+_MAX_TILT = np.sin(np.radians(20))  # past this, B's planes have little in common with A's
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +39,8 @@ class LayerPlacement:
         return cls(np.array(spacing), np.zeros(len(spacing)), np.eye(len(spacing) + 1), units)
 
     def to_json(self) -> dict[str, Any]:
-        return {name: np.asarray(value).tolist() for name, value in vars(self).items()}
+        """As plain lists, for `Matching.metadata`."""
+        return {name: np.asarray(value).tolist() for name, value in asdict(self).items()}
 
     @property
     def matrix(self) -> np.ndarray:
@@ -52,17 +54,19 @@ class LayerPlacement:
 
     def keywords(self) -> dict[str, Any]:
         """Arguments that put a new layer here."""
-        return dict(vars(self))
+        return asdict(self)
 
 
 def translation(offset: np.ndarray) -> np.ndarray:
+    """The homogeneous matrix that moves by `offset`."""
     matrix = np.eye(len(offset) + 1)
     matrix[:-1, -1] = offset
     return matrix
 
 
 def transformed(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
-    return points @ matrix[:-1, :-1].T + matrix[:-1, -1]
+    """(..., ndim) points after a homogeneous matrix."""
+    return Affine(matrix)(points)
 
 
 def bounds(matrix: np.ndarray, box: np.ndarray) -> np.ndarray:

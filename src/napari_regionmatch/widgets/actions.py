@@ -12,6 +12,8 @@ from .session import Session
 
 
 class Action(NamedTuple):
+    """A step, with its key and tooltip. Calling it does nothing unless it is `possible`."""
+
     key: str
     about: str
     run: Callable[[Session], None]
@@ -23,6 +25,7 @@ class Action(NamedTuple):
 
 
 def bind_keys(layer: Layer, session: Session) -> None:
+    """Give a layer the keys of all the steps."""
     for action in ACTIONS.values():
         layer.bind_key(action.key, lambda _, action=action: action(session), overwrite=True)
     layer.help = "N: next, A: accept, R: reject, Shift-click: relink, Ctrl-click: join"

@@ -10,6 +10,7 @@ from .own_layers import OwnLayers
 from .painter import LINES, Painter
 
 SIDE_BY_SIDE, IN_STEP, OVERLAID, IN_PLACE = NAMES = ("Side by side", "In step", "Overlaid", "In place")
+_BORDER, _BORDER_OF_A_PAIR = 1.05, 1.4  # the view's width over that of both sides, or of two partners
 _CONTEXT = 7  # how many times wider than the selection the view of it is
 
 
@@ -26,6 +27,7 @@ class Arrangement:
         return self.name != IN_STEP
 
     def apply(self, painters: list[Painter], mapping: Mapping | None) -> None:
+        """Move B, and show or hide the images, as the chosen arrangement asks."""
         a, b = painters
         if self.name == IN_PLACE:
             self._show_others()
@@ -68,6 +70,7 @@ class Arrangement:
                 layer.visible = False
 
     def restore(self) -> None:
+        """Put back the user's grid and the layers that were hidden."""
         self._restore_grid()
         self._show_others()
 
@@ -85,7 +88,8 @@ class Arrangement:
         return window[:, -painter.tree.ndim :]
 
     def fit(self, painters: list[Painter]) -> None:
-        self._look_at(np.concatenate([bounds(p.matrix, p.extent) for p in painters]), 1.05)
+        """Bring both sides into view, whole."""
+        self._look_at(np.concatenate([bounds(p.matrix, p.extent) for p in painters]), _BORDER)
 
     def find_plane(self, painters: list[Painter], pairs: np.ndarray) -> None:
         """In a volume, go to the plane that the most linked regions of A cross."""
@@ -100,6 +104,7 @@ class Arrangement:
             self.level_with(painters, list(links[best, :, None]))
 
     def in_view(self, painters: list[Painter], nodes: list[np.ndarray]) -> bool:
+        """Whether some of each side's `nodes` shows."""
         low, high = self.window(painters[0])
         return all((box[0] < high).all() and (box[1] > low).all() for box in self._boxes(painters, nodes))
 
@@ -110,14 +115,14 @@ class Arrangement:
             painters[1].place(translation(boxes[0].mean(0) - boxes[1].mean(0)) @ painters[1].move)
             boxes = self._boxes(painters, nodes)
         apart = self.name == SIDE_BY_SIDE and len(boxes) == 2
-        self._look_at(np.concatenate(boxes), 1.4 if apart else _CONTEXT)
+        self._look_at(np.concatenate(boxes), _BORDER_OF_A_PAIR if apart else _CONTEXT)
         dims, middle = self.viewer.dims, boxes[0].mean(0)
         for axis in set(dims.not_displayed) & set(range(dims.ndim - len(middle), dims.ndim)):
             dims.set_point(axis, middle[axis - dims.ndim])
         self.level_with(painters, nodes)
         whole = np.concatenate([bounds(p.matrix, p.extent) for p in painters])
         camera = self.viewer.scene.camera
-        camera.zoom = max(camera.zoom, self._zoom_for(whole) / 1.05)
+        camera.zoom = max(camera.zoom, self._zoom_for(whole) / _BORDER)
 
     def level_with(self, painters: list[Painter], nodes: list[np.ndarray]) -> None:
         """In a volume, slide B through its planes so that the two sides' nodes are in the plane on show."""

@@ -9,7 +9,9 @@ from napari.utils.colormaps import AVAILABLE_COLORMAPS
 from ..tree.tree import Tree
 from .sources import CHANNEL_COLOURS
 
-_MAX_LAYERS = 4
+_MAX_LAYERS = len(CHANNEL_COLOURS)
+_SAMPLED = {2: 100, 3: 40}  # pixels along each axis
+_CONTRAST = 0.1, 99.9  # percentiles, which pass over hot and dead pixels
 
 
 def backdrops(
@@ -46,12 +48,10 @@ def _default_styles(image: np.ndarray) -> list[dict[str, Any]]:
 
 def _sample(pixels: np.ndarray, ndim: int) -> np.ndarray:
     """Enough values to judge an image's brightness by."""
-    sparse = pixels[
-        tuple(slice(None, None, size // (100 if ndim == 2 else 40) + 1) for size in pixels.shape[:ndim])
-    ]
+    sparse = pixels[tuple(slice(None, None, size // _SAMPLED[ndim] + 1) for size in pixels.shape[:ndim])]
     return np.nan_to_num(sparse.astype(float), posinf=0, neginf=0)
 
 
 def _contrast_limits(pixels: np.ndarray, ndim: int) -> tuple[float, float]:
-    low, high = np.percentile(_sample(pixels, ndim), [0.1, 99.9])
+    low, high = np.percentile(_sample(pixels, ndim), _CONTRAST)
     return low, high if high > low else low + 1

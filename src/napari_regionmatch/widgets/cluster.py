@@ -13,7 +13,7 @@ from napari.layers import Image, Layer
 from ..collection.clustering import MAX_IMAGES, Clustering, cluster_images, sources_in
 from ..io.sources import FileSource
 from .cluster_views import MatrixView, ThumbnailView
-from .controls import Choice, FileChoice, button, column, folded
+from .controls import Choice, FileChoice, button, column, folded, unproxied
 from .inputs import candidates
 from .jobs import BackgroundJob, Message
 from .settings_form import SettingsForm
@@ -27,8 +27,10 @@ Origin = tuple[Layer, tuple[Role, ...]] | FileSource
 
 
 class ClusterWidget(Container):
+    """The choice of images, above the distance matrix and the clusters' thumbnails."""
+
     def __init__(self, napari_viewer: ViewerModel) -> None:
-        self.viewer = getattr(napari_viewer, "__wrapped__", napari_viewer)
+        self.viewer = unproxied(napari_viewer)
         self.kind = Choice(
             "What to sort: whole Image layers, each of their frames, or the files in a folder.",
             choices=[LAYERS, FRAMES, FOLDER],
@@ -89,6 +91,7 @@ class ClusterWidget(Container):
             self.viewer.layers.selection = layers
 
     def save(self, folder: Path) -> None:
+        """Write the result's files into a folder."""
         with self.job.guard():
             assert self.result is not None
             self.result.save(folder)

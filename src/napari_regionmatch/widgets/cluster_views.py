@@ -11,6 +11,7 @@ from qtpy.QtWidgets import QListWidget, QListWidgetItem, QSizePolicy, QWidget
 from ..collection.clustering import Clustering
 
 _ICON = 52
+_CONTRAST = 0.01, 0.99  # quantiles, so that one duplicate or one outlier does not flatten the colours
 
 
 class MatrixView(QWidget):
@@ -30,9 +31,10 @@ class MatrixView(QWidget):
         self._picture, self._order, self._sizes = QPixmap(), np.zeros(1, int), np.zeros(0, int)
 
     def show_clustering(self, clustering: Clustering) -> None:
+        """Show this result in place of the last."""
         self._order, self._sizes = clustering.order, np.bincount(clustering.labels)[1:]
         distances = clustering.distances[np.ix_(self._order, self._order)]
-        low, high = np.quantile(distances[np.triu_indices(len(distances), 1)], [0.01, 0.99])
+        low, high = np.quantile(distances[np.triu_indices(len(distances), 1)], _CONTRAST)
         colours = (255 * ensure_colormap("viridis").map(np.linspace(1, 0, 256))[:, :3]).astype(np.uint8)
         self._picture = _pixmap(
             colours[(255 * (distances - low) / (high - low or 1)).clip(0, 255).astype(int)]
@@ -81,6 +83,7 @@ class ThumbnailView(QListWidget):
         self.itemDoubleClicked.connect(lambda item: self.opened.emit(item.data(Qt.ItemDataRole.UserRole)))
 
     def show_clustering(self, clustering: Clustering) -> None:
+        """Show this result in place of the last."""
         self.clear()
         for label in range(1, clustering.count + 1):
             members = clustering.order[clustering.labels[clustering.order] == label].tolist()

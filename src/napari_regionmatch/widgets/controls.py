@@ -1,5 +1,6 @@
 """Small magicgui building blocks that the widgets share."""
 
+import inspect
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,11 @@ from superqt import QCollapsible
 from .._files import with_extension
 
 
+def unproxied(viewer: Any) -> Any:
+    """The viewer itself. Through the proxy that napari hands to plugins, layers lose their identity."""
+    return inspect.unwrap(viewer)
+
+
 def follow(signal: Any, method: Callable[..., object]) -> None:
     """Connect a widget's method to a signal that outlives it, until Qt deletes the widget."""
     signal.connect(method)
@@ -21,21 +27,31 @@ def follow(signal: Any, method: Callable[..., object]) -> None:
     method.__self__.native.destroyed.connect(lambda *_: weak() and signal.disconnect(weak()))  # type: ignore[attr-defined]
 
 
+def follow_layers(viewer: Any, method: Callable[..., object]) -> None:
+    """`follow` every change to the viewer's list of layers."""
+    for event in ("inserted", "removed", "renamed", "reordered"):
+        follow(viewer.layers.events[event], method)
+
+
+def tight(container: Container, spacing: int = 4) -> Container:
+    """The container, without its margins and with its widgets close together."""
+    container.margins = (0, 0, 0, 0)
+    container.native.layout().setSpacing(spacing)
+    return container
+
+
 def column(*widgets: Widget, labels: bool = False) -> Container:
-    container = Container(widgets=list(widgets), labels=labels)
-    container.margins = (0, 0, 0, 0)
-    container.native.layout().setSpacing(4)
-    return container
+    """Widgets below each other, perhaps each with its label."""
+    return tight(Container(widgets=list(widgets), labels=labels))
 
 
-def row(*widgets: Widget, label: str = "") -> Container:
-    container = Container(widgets=list(widgets), layout="horizontal", labels=False, label=label)
-    container.margins = (0, 0, 0, 0)
-    container.native.layout().setSpacing(4)
-    return container
+def row(*widgets: Widget) -> Container:
+    """Widgets beside each other."""
+    return tight(Container(widgets=list(widgets), layout="horizontal", labels=False))
 
 
 def button(text: str, tooltip: str, action: Callable[[], object], *, main: bool = False) -> PushButton:
+    """A button that calls `action`. The `main` one of a widget stands out."""
     widget = PushButton(text=text, tooltip=tooltip)
     if main:
         widget.native.setStyleSheet("font-weight: bold; padding: 7px")

@@ -13,6 +13,7 @@ from ..tree.tree import Tree
 from .session import Session
 
 _ANCESTORS, _PER_ROW, _RADIUS = 2, 7, 5.5
+_CLICK_REACH = 2.5 * _RADIUS  # dots are small targets
 
 
 class Dot(NamedTuple):
@@ -54,11 +55,13 @@ class HierarchyView(QWidget):
         )
 
     def refill(self) -> None:
+        """Follow the session's selection."""
         session = self._session
         self.dots = list(map(family, session.listing.trees, session.lit)) if session.context else []
         self.update()
 
     def position(self, side: int, node: int) -> QPointF:
+        """Where a node is drawn."""
         dot = self.dots[side][node]
         return QPointF((side + dot.x) * self.width() / 2, (dot.row + 0.5) * self.height() / (_ANCESTORS + 2))
 
@@ -95,7 +98,7 @@ class HierarchyView(QWidget):
     def mousePressEvent(self, event: QMouseEvent) -> None:
         for side, dots in enumerate(self.dots):
             for node in dots:
-                if (self.position(side, node) - event.position()).manhattanLength() < 2.5 * _RADIUS:
+                if (self.position(side, node) - event.position()).manhattanLength() < _CLICK_REACH:
                     self._session.click(side, node)
                     self._session.reveal()
                     return

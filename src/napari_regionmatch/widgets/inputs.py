@@ -10,7 +10,7 @@ from napari.components import ViewerModel
 from napari.layers import Image, Labels, Layer
 from psygnal import Signal
 
-from .controls import Choice, button, row
+from .controls import Choice, button, row, tight
 from .own_layers import OWN
 from .sources import AXIS_NAMES, CHANNELS, DEPTH, FRAME, LayerSource, Role, leading
 
@@ -39,8 +39,7 @@ class LayerChoices(Container):
             first.append(plus := button("+", more, self._add))
             plus.max_width = 26
         super().__init__(widgets=[first], labels=False, label=label)
-        self.margins = (0, 0, 0, 0)
-        self.native.layout().setSpacing(4)
+        tight(self)
         self.reset_choices()
 
     @property
@@ -61,6 +60,7 @@ class LayerChoices(Container):
         self.picked.emit()
 
     def reset_choices(self, *_: Any) -> None:
+        """Offer the viewer's present layers, and keep those that are chosen."""
         self._offer([box.value for box in self.boxes])
 
     def _offer(self, values: Sequence[Any]) -> None:
@@ -125,8 +125,7 @@ class SideInput(Container):
         self.axes: list[AxisChoice] = []
         self._asked: object = None
         super().__init__(widgets=[self.images, self.masks, self.level])
-        self.margins = (0, 0, 0, 0)
-        self.native.layout().setSpacing(2)
+        tight(self, 2)
         for choices in (self.images, self.masks):
             choices.picked.connect(lambda: self.picked.emit())
         self.ask()
@@ -166,6 +165,7 @@ class SideInput(Container):
             self.append(self.axes[-1])
 
     def source(self) -> LayerSource:
+        """The chosen pixels, or a ValueError that says what is still to be chosen."""
         if (main := self.main) is None:
             raise ValueError(f"Choose an image or masks{f' for {self._side}' if self._side else ''}.")
         for axis, choice in enumerate(self.axes):

@@ -18,6 +18,7 @@ from .controls import row
 Result = TypeVar("Result")
 
 COMPILING = "Compiling for first use. This happens only once after installing."
+_POLL = 25  # milliseconds; a result seems to arrive at once
 
 
 class Message(Label):
@@ -31,19 +32,20 @@ class Message(Label):
         self.native.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Minimum)
 
     def say(self, text: str, *, warning: bool = False) -> None:
+        """Show this text, or hide the message if there is none."""
         self.value = text
         self.native.setStyleSheet("color: #e8833a" if warning else "")
         self.visible = bool(text)
+
+    def caution(self, sentences: list[str]) -> None:
+        """Show each sentence as a warning on a line of its own."""
+        self.say("\n".join(f"⚠ {sentence}." for sentence in sentences), warning=True)
 
 
 class BackgroundJob(Container):
     """A progress bar, a Cancel button and a message, for one piece of background work at a time.
 
-    Examples
-    --------
-    >>> with job.guard():  # doctest: +SKIP
-    ...     image = chosen_image()  # a ValueError here, in the work or in `show_tree` becomes the message
-    ...     job.start(lambda: build_tree(image), show_tree)
+    An error in the work, in its `done` or inside `guard` becomes the message.
     """
 
     def __init__(self) -> None:
@@ -57,7 +59,7 @@ class BackgroundJob(Container):
         self._run: _Run | None = None
         # The window asks the thread, never the reverse: a closed window then simply stops asking.
         self._timer = QTimer(self.native)
-        self._timer.setInterval(25)
+        self._timer.setInterval(_POLL)
         self._timer.timeout.connect(self._poll)
         self.cancel_button.clicked.connect(self.cancel)
 
@@ -84,6 +86,7 @@ class BackgroundJob(Container):
             self.say("Cancelled.")
 
     def say(self, text: str, *, warning: bool = False) -> None:
+        """Show this text, or hide the message if there is none."""
         self.message.say(text, warning=warning)
 
     @contextmanager
@@ -121,9 +124,8 @@ class BackgroundJob(Container):
         stage, fraction = run.progress
         self.bar.native.setRange(0, 0 if fraction is None else 100)
         self.bar.native.setValue(round(100 * (fraction or 0)))
-        if (
-            text := COMPILING if run.compiling else f"{stage}…"
-        ) != self.stage.value or not self.stage.visible:
+        text = COMPILING if run.compiling else f"{stage}…"
+        if text != self.stage.value or not self.stage.visible:
             self.stage.say(text)
 
 

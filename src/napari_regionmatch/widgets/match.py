@@ -118,12 +118,14 @@ class MatchWidget(Container):
             self.job.start(work, lambda result: self._on_matched(result, unused), "Starting")
 
     def save_settings(self, path: Path | None = None) -> None:
+        """Write the settings to a file, which is asked for if none is given."""
         with self.job.guard():
             if path := path or ask_for_file("Save the settings", "settings.yaml"):
                 self.settings.save(path)
                 self.job.say(f"Saved {path.name}. Give it to regionmatch with --settings.")
 
     def load_settings(self, path: Path | None = None) -> None:
+        """Read the settings from a file, which is asked for if none is given."""
         with self.job.guard():
             if path := path or ask_for_file("Load settings"):
                 self.controls.settings = settings = Settings.load(path)

@@ -37,6 +37,10 @@ class OwnLayers(dict[str, Layer]):
                 setattr(old, name, value)
         return old
 
+    def take_over(self, *roles: str) -> None:
+        """Make ours the layers in these roles that a closed widget left behind."""
+        self.update({x.metadata[OWN]: x for x in self.viewer.layers if x.metadata.get(OWN) in roles})
+
     def _forget(self, event: Any) -> None:
         for role in [role for role, layer in self.items() if layer is event.value]:
             del self[role]

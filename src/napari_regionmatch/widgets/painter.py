@@ -21,7 +21,9 @@ from .sources import unit_ratio
 LINES = "links"
 MAX_OUTLINES = 3000
 _MAX_IN_VIEW = 800
-_BATCH = 30_000  # vertices that napari adds in about 50 ms, with 50 more for each shape
+_BATCH = 30_000  # vertices that napari adds in about 50 ms
+_PER_SHAPE = 50  # vertices that take as long as one more shape
+_EDGE, _THINNEST = 1 / 18, 0.7  # an outline's width: as a share of a usual region's, and at least, in pixels
 _BRIGHT = 0.7  # on a background brighter than this, the selection is black
 
 
@@ -70,6 +72,7 @@ class Painter:
         return np.array([np.zeros(self.tree.ndim), self.tree.shape]) - 0.5
 
     def centres(self, nodes: np.ndarray) -> np.ndarray:
+        """(K, ndim) in this side's pixels."""
         return self.tree.moments.centroid[nodes] / self.tree.spacing
 
     def set_up(self, listing: Listing, max_outlines: int) -> Iterator[None]:
@@ -88,7 +91,7 @@ class Painter:
             self._add_fills()
             yield
         areas = self.tracer.boxes[listed if len(listed) else [0], :, -2:]
-        self.edge_width = max(0.7, float(np.median(np.ptp(areas, axis=1))) / 18)
+        self.edge_width = max(_THINNEST, _EDGE * float(np.median(np.ptp(areas, axis=1))))
         with self.drawing():
             # Made empty, a Shapes layer compiles kernels for seconds that these shapes never use.
             triangle = [(np.pad(np.eye(3, 2), ((0, 0), (ndim - 2, 0))), "polygon")]
@@ -157,7 +160,7 @@ class Painter:
             if changed:
                 layer.features = drawing.shape_features(listing, self.side, self.shapes)
         missing = wanted[~np.isin(wanted, self.shapes)]
-        girths = 50 + 2 * np.ptp(self.tracer.boxes[missing, :, -2:], axis=1).sum(1)
+        girths = _PER_SHAPE + 2 * np.ptp(self.tracer.boxes[missing, :, -2:], axis=1).sum(1)
         batches = np.cumsum(girths * (self._depths(missing) if plane is None else 1)) // _BATCH
         for batch in np.unique(batches):
             yield
@@ -181,6 +184,7 @@ class Painter:
                 layer.data = vectors
 
     def select_shapes(self, nodes: np.ndarray) -> None:
+        """Make these nodes' shapes the layer's own selection."""
         if self.regions is not None and self.regions.nshapes == len(self.shapes):
             with self.drawing():
                 self.regions.selected_data = set(np.flatnonzero(np.isin(self.shapes, nodes)).tolist())

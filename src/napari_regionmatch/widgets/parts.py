@@ -17,18 +17,21 @@ from ..io.pictures import png
 from ..models import load_graph_model
 from ..parts.model import GraphModel
 from ..parts.sample import NAMES, larva
-from .controls import Choice, ask_for_file, button, column, follow, row
+from .controls import Choice, ask_for_file, button, column, follow_layers, row, unproxied
 from .inputs import candidates
 from .jobs import BackgroundJob, Message
 from .specimens import FOUND_IN, Target, found_layer, image_under, label_names, learn, specimens_of
 
 _PICTURE_WIDTH = 270
+_POINT_SHARE, _LONE_POINT = 1 / 28, 8.0  # a point's size: as a share of their spread, or in pixels
 _POSES = [("as the examples suggest", "auto"), ("any way up", "any"), ("upright only", "upright")]
 
 
 class PartsWidget(Container):
+    """The examples and options, above the learned graph and where to find it."""
+
     def __init__(self, napari_viewer: ViewerModel) -> None:
-        self.viewer = getattr(napari_viewer, "__wrapped__", napari_viewer)
+        self.viewer = unproxied(napari_viewer)
         self.model: GraphModel | None = None
         self.job, self.summary, self.picture = BackgroundJob(), Message(), Label()
         self.examples = QListWidget()
@@ -69,8 +72,7 @@ class PartsWidget(Container):
         self._listed: list[Layer] = []
         self._results: dict[str, tuple[Layer, np.ndarray, pd.DataFrame]] = {}
         self.examples.itemChanged.connect(self._on_ticks)
-        for event in ("inserted", "removed", "renamed", "reordered"):
-            follow(self.viewer.layers.events[event], self._on_layers)
+        follow_layers(self.viewer, self._on_layers)
         self._on_layers()
 
     @property
@@ -113,12 +115,14 @@ class PartsWidget(Container):
             )
 
     def save(self, path: Path | None = None) -> None:
+        """Write the model to a file, which is asked for if none is given."""
         with self.job.guard():
             if self.model is not None and (path := path or ask_for_file("Save the model", "model.parts")):
                 self.model.save(path)
                 self.job.say(f"Saved {path.name}.")
 
     def open(self, path: Path | None = None) -> None:
+        """Use the model in a file, which is asked for if none is given."""
         with self.job.guard():
             if path := path or ask_for_file("Open a model"):
                 self.job.cancel()
@@ -190,10 +194,10 @@ class PartsWidget(Container):
 
 
 def _point_style(points: np.ndarray, colour: str) -> dict[str, Any]:
-    size = float(np.ptp(points[:, -2:], axis=0).max()) / 28 if len(points) > 1 else 8.0
+    size = float(np.ptp(points[:, -2:], axis=0).max()) * _POINT_SHARE if len(points) > 1 else 0
     text = {"string": "{part}", "color": colour, "size": 9, "anchor": "upper_left"}
     return {
-        "size": size or 8.0,
+        "size": size or _LONE_POINT,
         "face_color": "transparent",
         "border_color": colour,
         "border_width": 0.2,

@@ -8,6 +8,7 @@ LayerData = tuple[Any, ...]
 
 
 def get_reader(path: str | Sequence[str]) -> Callable[[str], list[LayerData]] | None:
+    """The reader for a result file, or None for any other."""
     return _read if isinstance(path, str) and path.lower().endswith(".regionmatch") else None
 
 

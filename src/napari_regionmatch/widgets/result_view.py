@@ -14,6 +14,7 @@ from ..layers.colours import PALETTE
 from ..layers.placement import transformed
 from .actions import bind_keys
 from .arrangement import IN_STEP, SIDE_BY_SIDE, Arrangement
+from .controls import unproxied
 from .own_layers import OwnLayers
 from .painter import LINES, MAX_OUTLINES, Painter
 from .picking import region_at
@@ -21,6 +22,7 @@ from .session import ReviewContext, Session
 
 METADATA = "regionmatch"  # where each layer keeps the Matching, for the writer and for scripts
 _TURN = 0.05  # seconds of painting before the window gets to respond
+_AT_REST = 120  # milliseconds without a move of the camera, after which outlines follow it
 _DRAG = 4  # screen pixels that a click may wander
 
 
@@ -38,7 +40,7 @@ class ResultView:
         self._setting_up: Iterator[None] = iter(())
         self._drawing: Iterator[None] = iter(())
         self._changed = self._user_arranged = False
-        self._next_turn, self._settled = _timer(0, self._paint), _timer(120, self._on_settled)
+        self._next_turn, self._settled = _timer(0, self._paint), _timer(_AT_REST, self._on_settled)
         self.session.changed.connect(self.refresh)
         self.session.selected.connect(self._light)
         self.session.stepped.connect(self._on_step)
@@ -50,7 +52,7 @@ class ResultView:
     @classmethod
     def of(cls, viewer: ViewerModel) -> "ResultView":
         """The viewer's view, which is made on first use."""
-        viewer = getattr(viewer, "__wrapped__", viewer)  # plugins are handed a proxy
+        viewer = unproxied(viewer)
         owners = (getattr(callback, "__self__", None) for callback in viewer.mouse_drag_callbacks)
         return next((owner for owner in owners if isinstance(owner, cls)), None) or cls(viewer)
 
@@ -72,6 +74,7 @@ class ResultView:
         self._paint(np.inf)
 
     def arrange(self, name: str) -> None:
+        """Lay out the two sides in a way that the user chose."""
         self.arrangement.name, self._user_arranged = name, True
         if self.painters:
             self.arrangement.apply(self.painters, self.session.matching.mapping)

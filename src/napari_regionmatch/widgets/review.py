@@ -10,12 +10,13 @@ from magicgui.widgets import CheckBox, Container, FloatSpinBox, Label
 import napari_regionmatch as rm
 
 from ..dispatch import resolve, why_inapplicable
+from ..io.report import pose
 from ..layers.listing import SIDES, Listing
 from ..matching.result import KINDS, Matching
 from ..tree.links import among
 from .actions import ACTIONS
 from .arrangement import NAMES
-from .controls import Choice, button, follow, row
+from .controls import Choice, button, column, follow, row
 from .hierarchy import HierarchyView
 from .jobs import BackgroundJob, Message
 from .result_view import ResultView
@@ -29,9 +30,11 @@ _PROMPTS = {
 
 
 class ReviewPanel(Container):
+    """The summary, filters, table and buttons. All their state is the session's."""
+
     def __init__(self, view: ResultView, job: BackgroundJob) -> None:
         self.view, self.session, self.job = view, view.session, job
-        self.summary, self.hint = Message(), Message()
+        self.summary, self.cautions, self.hint = Message(), Message(), Message()
         self.arrangement = Choice(
             "Side by side: B next to A.\nIn step: two panes on the same spot, with B turned like A.\n"
             "Overlaid: B aligned onto A.\nIn place: on your own layers, where they lie.",
@@ -66,7 +69,7 @@ class ReviewPanel(Container):
         super().__init__(
             labels=False,
             widgets=[
-                self.summary,
+                column(self.cautions, self.summary),
                 row(self.arrangement, self.lines),
                 row(self.level, self.kind),
                 row(Label(value="Confidence"), self.lowest, Label(value="to"), self.highest),
@@ -186,16 +189,13 @@ class ReviewPanel(Container):
             self.hierarchy.refill()
             return
         matching, filters = session.matching, session.filters
-        if edited := session.context.inputs.edited:
-            self.summary.say(f"'{edited}' has changed since. Press Match again.", warning=True)
-        else:
-            summary = matching.summary()
-            names = " ↔ ".join(
-                filter(None, (str(matching.metadata.get(f"name_{side}", "")) for side in "ab"))
-            )
-            lines = filter(None, (names, summary[0].upper() + summary[1:]))
-            self.summary.say("\n".join(lines), warning=not matching.reliable)
-        self.summary.tooltip = _pose(matching)
+        edited, summary = session.context.inputs.edited, matching.summary(cautions=False)
+        names = " ↔ ".join(filter(None, (str(matching.metadata.get(f"name_{side}", "")) for side in "ab")))
+        lines = filter(None, (names, summary[0].upper() + summary[1:]))
+        self.summary.say("\n".join(lines), warning=not matching.reliable)
+        self.summary.tooltip = pose(matching) or "How many matches of each kind there are."
+        outdated = [f"'{edited}' has changed since. Press Match again"] * bool(edited)
+        self.cautions.caution(outdated + matching.cautions())
         levels = [(f"Level {k}", k) for k in np.flatnonzero(np.bincount(session.listing.levels)).tolist()]
         self.level.offer([*levels, ("All levels", _ALL)], _ALL if filters.level is None else filters.level)
         self.level.visible = len(levels) > 1
@@ -238,11 +238,6 @@ class ReviewPanel(Container):
         ]
         if session.row < 0:
             return " looks like ".join(names) if len(names) == 2 else f"{names[0]} is not in any match."
+        if len(names) == 1:
+            return f"{names[0]} has no partner. Shift-click one if you see it, or press Next."
         return f"{' ↔ '.join(names)}: {session.listing.table.at[session.row, 'kind']}"
-
-
-def _pose(matching: Matching) -> str:
-    if (mapping := matching.mapping) is None:
-        return "How many matches of each kind there are."
-    mirrored = "mirrored, " * mapping.mirrored
-    return f"B is {mirrored}turned by {mapping.rotation:.1f}° and scaled by {mapping.scale:.3g}."

@@ -16,6 +16,8 @@ from .session import Session
 
 
 class SavePanel(Container):
+    """Each button writes in the background, and asks for a file unless it is given one."""
+
     def __init__(self, session: Session) -> None:
         self.session, self.job = session, BackgroundJob()  # its own, so that matching never cancels a save
         about = "Optional: a CSV of your own measurements of {}, with a column of ids. It is joined on."
@@ -52,6 +54,7 @@ class SavePanel(Container):
         self._offer_weights()
 
     def save_table(self, path: Path | None = None) -> None:
+        """Write the measured table, with the user's own joined on."""
         matching, (a, b) = self.session.matching, (table.path for table in self.tables)
         self._save(
             path,
@@ -60,12 +63,15 @@ class SavePanel(Container):
         )
 
     def save_result(self, path: Path | None = None) -> None:
+        """Write the result file."""
         self.export(path, "result")
 
     def save_weights(self, path: Path | None = None) -> None:
+        """Write the learned weights."""
         self._save(path, "weights.json", self.session.learned.save)
 
     def export(self, path: Path | None = None, name: str = "") -> None:
+        """Write one of `EXPORTS`: by default, the chosen one."""
         matching, export = self.session.matching, EXPORTS[name or self.format.value]
         self._save(path, export.file, lambda to: export.write(matching, to))
 

@@ -16,10 +16,10 @@ from ..io.exports import resampled
 from ..io.outputs import ResultFolder
 from ..progress import report
 from ..settings import Settings
-from .controls import button, column, folded
+from .controls import button, column, folded, follow_layers, unproxied
 from .inputs import LayerChoices, candidates
 from .jobs import BackgroundJob, Message
-from .own_layers import OWN, OwnLayers
+from .own_layers import OwnLayers
 from .settings_form import SettingsForm
 from .sources import DEPTH, LayerSource
 from .staleness import EditWatcher
@@ -61,8 +61,10 @@ def _stacked(arrays: list[np.ndarray]) -> np.ndarray:
 
 
 class SeriesWidget(Container):
+    """The choice of masks. The result is a stack of identities and a Tracks layer."""
+
     def __init__(self, napari_viewer: ViewerModel) -> None:
-        self.viewer = getattr(napari_viewer, "__wrapped__", napari_viewer)
+        self.viewer = unproxied(napari_viewer)
         self.own, self.job, self.summary = OwnLayers(self.viewer), BackgroundJob(), Message()
         self.masks = LayerChoices(
             self.viewer, Labels, "Masks", "One layer for each image, in order; or one stack.", "Add the next."
@@ -83,7 +85,8 @@ class SeriesWidget(Container):
         self.save_button = button(
             "Save to a folder…", "The object-by-image table, lineage, measurements and masks.", self.save
         )
-        self.results = column(self.summary, self.aligned, self.save_button)
+        self.cautions = Message()
+        self.results = column(self.cautions, self.summary, self.aligned, self.save_button)
         advanced = folded("Advanced", "What is known already. The defaults need no tuning.", self.controls)
         choices = column(self.masks, self.images, self.gap, labels=True)
         super().__init__(widgets=[choices, self.run_button, advanced, self.results, self.job], labels=False)
@@ -94,8 +97,7 @@ class SeriesWidget(Container):
         self._files: list[str] = []
         self.masks.picked.connect(lambda: setattr(self, "_picked", True))
         self.aligned.changed.connect(self._repaint)
-        for event in ("inserted", "removed", "renamed", "reordered"):
-            self.viewer.layers.events[event].connect(self._on_layers)
+        follow_layers(self.viewer, self._on_layers)
         self._on_layers()
 
     def run(self) -> None:
@@ -123,6 +125,7 @@ class SeriesWidget(Container):
             self.job.start(work, done, "Starting")
 
     def save(self, folder: Path | None = None) -> None:
+        """Write the series into a folder, which is asked for if none is given."""
         series, aligned = self.series, self.aligned.value
         chosen = folder or show_file_dialog(FileDialogMode.EXISTING_DIRECTORY, "Save the series")
         if series is not None and chosen:
@@ -142,9 +145,7 @@ class SeriesWidget(Container):
 
     def _show(self, stacks: SeriesStacks) -> None:
         self.series = stacks.series
-        for layer in self.viewer.layers:  # take over from a widget that was closed
-            if layer.metadata.get(OWN) in (_IMAGES, _MASKS, _TRACKS):
-                self.own[layer.metadata[OWN]] = layer
+        self.own.take_over(_IMAGES, _MASKS, _TRACKS)
         for role, wanted in ((_IMAGES, stacks.images is not None), (_TRACKS, len(stacks.tracks))):
             if role in self.own and not wanted:
                 self.viewer.layers.remove(self.own[role])
@@ -165,7 +166,9 @@ class SeriesWidget(Container):
         if self._inputs.edited:
             self.summary.say(f"'{self._inputs.edited}' has changed since. Match again.", warning=True)
         elif self.series is not None:
-            self.summary.say(f"{self.series.summary()}. Hover over an object to see its id in each image.")
+            summary = self.series.summary(cautions=False)
+            self.summary.say(f"{summary}. Hover over an object to see its id in each image.")
+            self.cautions.caution(self.series.cautions())
 
     def _on_layers(self, _: object = None) -> None:
         self.masks.reset_choices()

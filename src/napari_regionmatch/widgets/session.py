@@ -53,6 +53,8 @@ def _ready_tracer(tree: Tree) -> Tracer:
 
 
 class Filters(NamedTuple):
+    """Which rows are shown. None lets all pass."""
+
     level: int | None = None
     kind: str | None = None
     confidence: tuple[float, float] = (0, 1)
@@ -119,16 +121,19 @@ class Session:
         self._enter(self.context, matching, listing)
 
     def undo(self) -> None:
+        """Take back the last correction or re-solve."""
         if self.past:
             self.future.append(self._state())
             self._enter(*self.past.pop())
 
     def redo(self) -> None:
+        """Make again what `undo` took back."""
         if self.future:
             self.past.append(self._state())
             self._enter(*self.future.pop())
 
     def filter(self, **filters: Any) -> None:
+        """Change some of the `Filters`, and list the rows that pass."""
         self.filters = self.filters._replace(**filters)
         if self.context:
             self.rows = self.listing.ordered(self.listing.filtered(*self.filters), *self.order)
@@ -186,6 +191,7 @@ class Session:
         self.selected.emit()
 
     def arm(self, linking: str) -> None:
+        """Say what the next click does: see `linking`."""
         self.linking = linking
         self.selected.emit()
 

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from magicgui.widgets import CheckBox, Container, FloatSpinBox, SpinBox, Widget
 
 from ..settings import Settings, choices
-from .controls import Choice
+from .controls import Choice, tight
 
 _LABELS = {
     "segmenter": "Segmenter",
@@ -30,8 +30,7 @@ class SettingsForm(Container):
     def __init__(self, *names: str, method: str = "layout") -> None:
         kinds, about = {field.name: field.type for field in fields(Settings)}, Settings.descriptions()
         super().__init__(widgets=[_control(name, choices(kinds[name]), about[name]) for name in names])
-        self.margins = (0, 0, 0, 0)
-        self.native.layout().setSpacing(2)
+        tight(self, 2)
         self._names = names
         self.settings = Settings().updated({"method": method})
         for name in names:
@@ -54,6 +53,7 @@ class SettingsForm(Container):
         self._hide_inapplicable()
 
     def choose_method(self, method: Literal["layout", "appearance"]) -> None:
+        """Show the controls that apply to this method."""
         self._method = method
         self._hide_inapplicable()
 

@@ -36,6 +36,7 @@ class Specimen:
     names: tuple[str, ...] = ()
 
     def find(self, model: GraphModel) -> Parts:
+        """The model's parts in this specimen. An error names it."""
         try:
             if self.points is not None:
                 return model.find(points=self.points)

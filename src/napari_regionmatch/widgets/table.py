@@ -43,6 +43,7 @@ class MatchTable(QTableView):
         self.selectionModel().selectionChanged.connect(self._on_selection)
 
     def refill(self) -> None:
+        """Show the session's present rows."""
         self._model.beginResetModel()
         self._model.rows = self._session.rows
         self._model.endResetModel()

@@ -10,15 +10,15 @@ from napari.components import ViewerModel
 from napari.layers import Image
 
 from ..io.measurements import measurements
-from ..layers.drawing import Recoloured, pyramid
+from ..layers.drawing import Recoloured, label_dtype, pyramid
 from ..layers.placement import LayerPlacement
 from ..settings import Settings
 from ..tree.levels import levels
 from ..tree.tree import Tree
-from .controls import button, column, folded, follow
+from .controls import button, column, folded, follow, follow_layers, unproxied
 from .inputs import SideInput, candidates
 from .jobs import BackgroundJob, Message
-from .own_layers import OWN, OwnLayers, as_levels
+from .own_layers import OwnLayers, as_levels
 from .settings_form import SettingsForm
 from .sources import LayerSource
 from .staleness import EditWatcher
@@ -43,7 +43,7 @@ class TreeLevels:
     @classmethod
     def of(cls, source: LayerSource, settings: Settings) -> "TreeLevels":
         tree = source.tree(settings, source.unit)
-        labels = (levels(tree) + 1).astype(np.promote_types(np.min_scalar_type(len(tree)), np.uint16))
+        labels = (levels(tree) + 1).astype(label_dtype(len(tree)))
         features = measurements(tree, np.arange(len(tree))).drop(columns="unit", errors="ignore")
         features["parent"] = tree.parents + 1
         features = features.reindex(np.arange(-1, len(tree)), fill_value=0).reset_index(drop=True)
@@ -51,6 +51,7 @@ class TreeLevels:
         return cls(source.name, tree, source.placement, labels, counts, features)
 
     def view_of(self, level: int) -> list[Any]:
+        """A level's label image, as a lazy pyramid if it is large."""
         leaves, labels = self.tree.leaves, self.labels[level]
         if leaves.size <= _EAGER_PIXELS:
             return [labels.take(leaves)]
@@ -58,8 +59,10 @@ class TreeLevels:
 
 
 class TreeWidget(Container):
+    """The choice of an image, and a slider through its tree's levels."""
+
     def __init__(self, napari_viewer: ViewerModel) -> None:
-        self.viewer = getattr(napari_viewer, "__wrapped__", napari_viewer)
+        self.viewer = unproxied(napari_viewer)
         self.own, self.job, self.summary = OwnLayers(self.viewer), BackgroundJob(), Message()
         self.input, self.controls = SideInput(self.viewer), SettingsForm("segmenter", "max_nodes")
         self.input.masks.visible = False
@@ -80,8 +83,7 @@ class TreeWidget(Container):
         self._inputs = EditWatcher()
         self.level.changed.connect(self._show_level)
         self.input.picked.connect(self._on_layers)
-        for event in ("inserted", "removed", "renamed"):
-            follow(self.viewer.layers.events[event], self._on_layers)
+        follow_layers(self.viewer, self._on_layers)
         self._on_layers()
         self.job.start(warm_up_trees, lambda _: None, "Getting ready")
 
@@ -113,9 +115,7 @@ class TreeWidget(Container):
         with self.level.changed.blocked():
             self.level.max = len(result.counts) - 1
             self.level.value = np.abs(np.log(np.array(result.counts) / wanted)).argmin()
-        for layer in self.viewer.layers:  # take over from a widget that was closed
-            if layer.metadata.get(OWN) == _ROLE:
-                self.own[_ROLE] = layer
+        self.own.take_over(_ROLE)
         data, fixed = as_levels(result.view_of(self.level.value))
         style = {"name": f"{result.name} tree", "features": result.features, "opacity": 0.4}
         self.own.put(_ROLE, "labels", data, **fixed, **style, **result.placement.keywords()).editable = False

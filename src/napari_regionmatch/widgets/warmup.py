@@ -14,6 +14,7 @@ from .session import ReviewContext
 
 @cache
 def warm_up_trees() -> None:
+    """Build the tree of a tiny sample."""
     build_tree(cell_pair(shape=(96, 96)).image_a)
 
 

@@ -6,6 +6,7 @@ from numbers import Integral
 from typing import Any
 
 from ...dispatch import Weighted, learned_weights
+from ...io.sources import pair_metadata
 from ...matching.result import Matching, swapped
 from ...settings import Settings
 from ..workers import parallel_map
@@ -51,31 +52,32 @@ def match_slides(
 
     Examples
     --------
-    >>> found = match_slides(Slide(labels="round1.zarr"), Slide(labels="round2.zarr"))  # doctest: +SKIP
-    >>> measured_table(found)  # doctest: +SKIP
+    >>> from napari_regionmatch.samples import cell_pair
+    >>> mask = cell_pair(shape=(256, 256)).labels_a  # or the path of an OME-Zarr
+    >>> found = match_slides(Slide(labels=mask), Slide(labels=mask[::-1, ::-1]), tile=160)
+    >>> bool((found.table()["label_a"] == found.table()["label_b"]).all())
+    True
     """
     settings = (settings or Settings()).updated(options)
     if settings.method != "layout":
         raise ValueError("Whole slides are matched by layout. For appearance, match a coarse pyramid level.")
+    settings.warn_of_ignored()
     a, b = (side if isinstance(side, Slide) else Slide(side) for side in (a, b))
     ndim = len(a.shape)
     if ndim != len(b.shape):
         raise ValueError(f"A is {ndim}D but B is {len(b.shape)}D: both need the same dimensions.")
-    if settings.known_scale and a.arrays.unit != b.arrays.unit:
-        raise ValueError("known_scale is on, but only one side states its pixel size. Give spacing.")
+    metadata = pair_metadata(a.arrays.about, b.arrays.about, settings)
     tile, largest = _TILE[ndim] if tile is None else tile, int(_MOST_TILE_PIXELS ** (1 / ndim))
     if not isinstance(tile, Integral) or not _SMALLEST_TILE <= tile <= largest:
         raise ValueError(f"tile must be a whole number from {_SMALLEST_TILE} to {largest}, not {tile!r}.")
 
-    run = partial(
+    by_tiles = partial(
         match_object_slides if a.n_masks and b.n_masks else match_image_slides,
         settings=settings,
         weights=learned_weights(model, settings, a.n_masks, b.n_masks),
         tile=tile,
-        parallel_map=partial(parallel_map, scheduler=scheduler, workers=workers),
+        run=partial(parallel_map, scheduler=scheduler, workers=workers),
     )
     # Tiles are cut from the side with masks, which must never be resampled.
-    found = swapped(run((b, a))) if b.n_masks and not a.n_masks else run((a, b))
-    sides = {"a": a.arrays.about, "b": b.arrays.about}
-    about = {f"{key}_{side}": value for side, own in sides.items() for key, value in own.items()}
-    return replace(found, metadata=about)
+    found = swapped(by_tiles((b, a))) if b.n_masks and not a.n_masks else by_tiles((a, b))
+    return replace(found, metadata=metadata)

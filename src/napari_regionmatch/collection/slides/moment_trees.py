@@ -1,23 +1,18 @@
 """A slide's regions as a tree that holds their measurements but no pixels."""
 
 from functools import partial
-from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from ...layers.placement import translation
 from ...tree.instances import MAX_OBJECTS, Instances
 from ...tree.masks import tree_around
 from ...tree.moments import Moments
 from ...tree.tree import Tree
+from ..workers import ParallelMap
 from .slide import Slide, tiles
-
-
-class ParallelMap(Protocol):
-    """`workers.parallel_map`, with the place to run already chosen."""
-
-    def __call__(self, function: Any, items: Any, *, stage: str) -> list[Any]: ...
 
 
 def moment_tree(slide: Slide, sums: np.ndarray, parents: np.ndarray, names: np.ndarray | None = None) -> Tree:
@@ -36,9 +31,9 @@ def moment_tree(slide: Slide, sums: np.ndarray, parents: np.ndarray, names: np.n
     return Tree(slide.shape, parents, slide.spacing, moments, labels, objects)
 
 
-def measure_objects(slide: Slide, sides: np.ndarray, parallel_map: ParallelMap) -> Tree:
-    """The catalogue of a slide's masks, from one pass over tiles. An object's parts add up exactly."""
-    parts = parallel_map(partial(_count, slide), tiles(slide.shape, sides), stage="Measuring objects")
+def measure_objects(slide: Slide, sides: np.ndarray, run: ParallelMap) -> Tree:
+    """The `moment_tree` of a slide's masks, from one pass over tiles. An object's parts add up exactly."""
+    parts = run(partial(_count, slide), tiles(slide.shape, sides), stage="Measuring objects")
     names, holders, sums = (np.concatenate(column) for column in zip(*parts))
     del parts
     index, known = pd.MultiIndex.from_arrays(names.T).factorize()
@@ -52,9 +47,9 @@ def measure_objects(slide: Slide, sides: np.ndarray, parallel_map: ParallelMap) 
     return moment_tree(slide, adder @ sums, parents, names[largest])
 
 
-def window_tree(slide: Slide, box: np.ndarray) -> Tree:
+def window_tree(slide: Slide, box: np.ndarray, spacing: tuple[float, ...]) -> Tree:
     """The tree around the masks within `box`."""
-    return tree_around([Instances.of(mask) for mask in slide.masks(box)], slide.spacing, slide.image(box))
+    return tree_around([Instances.of(mask) for mask in slide.masks(box)], spacing, slide.image(box))
 
 
 def names_of(tree: Tree, nodes: np.ndarray) -> np.ndarray:
@@ -81,14 +76,8 @@ def moved(sums: np.ndarray, affine: np.ndarray) -> np.ndarray:
     return np.c_[position * abs(np.linalg.det(affine)), sums[:, len(rows) :]]
 
 
-def shift(offset: np.ndarray) -> np.ndarray:
-    affine = np.eye(len(offset) + 1)
-    affine[:-1, -1] = offset
-    return affine
-
-
 def _count(slide: Slide, box: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    tree = window_tree(slide, box)
+    tree = window_tree(slide, box, slide.spacing)
     nodes = np.flatnonzero(tree.mask_index >= 0)
-    sums = moved(tree.moments.sums[nodes], shift(box[0]))
+    sums = moved(tree.moments.sums[nodes], translation(box[0]))
     return names_of(tree, nodes), names_of(tree, tree.parents[nodes]), sums

@@ -5,19 +5,27 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...dispatch import as_tree, match
+from ...dispatch import as_tree
+from ...matching.engine import match_layout
 from ...matching.result import Matching
+from ...problem import Problem
+from ...registration.judge import Refusal
 from ...registration.mapping import DisplacementField
+from ...registration.register import register
+from ...registration.transforms import Affine
 from ...settings import Settings
-from .moment_trees import ParallelMap
+from ..workers import ParallelMap
 from .slide import Slide, slices, tiles
+
+_COARSE_ENOUGH = 1.2  # a level this much coarser than wanted still spares reading the next
 
 
 class Overview(NamedTuple):
-    """The match of two small pictures, and the affines from their pixels to the slides'."""
+    """The match of two small pictures, affines from their pixels to the slides', and its pose's chance."""
 
     matching: Matching
-    enlargements: tuple[np.ndarray, np.ndarray]
+    enlargements: list[np.ndarray]
+    probability: float
 
     @property
     def field(self) -> DisplacementField:
@@ -29,36 +37,32 @@ class Overview(NamedTuple):
         )
 
 
-def match_overviews(
-    slides: tuple[Slide, Slide], settings: Settings, tile: int, parallel_map: ParallelMap
-) -> Overview:
+def match_overviews(slides: tuple[Slide, Slide], settings: Settings, tile: int, run: ParallelMap) -> Overview:
     """Match pictures of the whole slides that are about one tile large."""
     # Both shrink alike, so that a small field stays a small field.
     alike = slides[0].arrays.unit == slides[1].arrays.unit
     sizes = [np.array(slide.spacing) / (1 if alike else min(slide.spacing)) for slide in slides]
     pixel = max((size * slide.shape).max() for size, slide in zip(sizes, slides)) / tile
-    trees, shrinks = [], []
+    trees, enlargements = [], []
     for slide, size in zip(slides, sizes):
-        picture, shrink = _picture(slide, np.maximum(pixel / size, 1), tile, parallel_map)
+        picture, shrink = _picture(slide, np.maximum(pixel / size, 1), tile, run)
         trees.append(as_tree(picture, settings, channel_axis=-1, spacing=shrink * slide.spacing))
-        shrinks.append(shrink)
-    return Overview(match(*trees, settings=settings), (_enlargement(shrinks[0]), _enlargement(shrinks[1])))
+        enlargements.append(Affine.through(np.diag(shrink), np.zeros(len(shrink)), (shrink - 1) / 2).matrix)
+    problem = Problem.whole(trees[0], trees[1], settings)
+    start = register(problem)
+    if isinstance(start, Refusal):
+        return Overview(Matching.answer(problem, reason=start.value), enlargements, 0)
+    assert start.flow is not None
+    return Overview(match_layout(problem, start), enlargements, start.flow.probability)
 
 
-def _enlargement(shrink: np.ndarray) -> np.ndarray:
-    """From an overview's pixels to the slide's."""
-    return np.r_[np.c_[np.diag(shrink), (shrink - 1) / 2], np.eye(len(shrink) + 1)[-1:]]
-
-
-def _picture(
-    slide: Slide, wanted: np.ndarray, tile: int, parallel_map: ParallelMap
-) -> tuple[np.ndarray, np.ndarray]:
+def _picture(slide: Slide, wanted: np.ndarray, tile: int, run: ParallelMap) -> tuple[np.ndarray, np.ndarray]:
     """Means over blocks of the coarsest level that will do, and how many of the slide's pixels each spans."""
     shapes = np.array([slide.level_shape(k) for k in range(len(slide.arrays.pyramid))] or [slide.shape])
-    level = int(np.flatnonzero((slide.shape / shapes <= 1.2 * wanted).all(1))[-1])
+    level = int(np.flatnonzero((slide.shape / shapes <= _COARSE_ENOUGH * wanted).all(1))[-1])
     block = np.rint(wanted * shapes[level] / slide.shape).clip(1, shapes[level]).astype(int)
     boxes = tiles(shapes[level] // block, np.maximum(tile // block, 1))
-    parts = parallel_map(partial(_shrunk, slide, level, block), boxes * block, stage="Reading an overview")
+    parts = run(partial(_shrunk, slide, level, block), boxes * block, stage="Reading an overview")
     picture = np.empty((*shapes[level] // block, parts[0].shape[-1]), np.float32)
     for box, part in zip(boxes, parts):
         picture[slices(box)] = part

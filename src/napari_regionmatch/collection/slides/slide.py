@@ -101,6 +101,7 @@ class Slide:
         return len(self.arrays.masks)
 
     def level_shape(self, level: int) -> tuple[int, ...]:
+        """The spatial shape of one level of the image's pyramid."""
         shape, axis = self.arrays.pyramid[level].shape, self.arrays.channel_axis
         return tuple(shape if axis is None else np.delete(shape, axis).tolist())
 
@@ -114,6 +115,7 @@ class Slide:
         return channels_last(_read(array, index), axis)
 
     def masks(self, box: np.ndarray) -> list[np.ndarray]:
+        """Each mask's pixels from `box[0]` up to `box[1]`."""
         return [_read(mask, slices(box)) for mask in self.arrays.masks]
 
 
@@ -131,6 +133,7 @@ def box_around(points: np.ndarray, margins: np.ndarray, shape: tuple[int, ...]) 
 
 
 def slices(box: np.ndarray) -> tuple[slice, ...]:
+    """A (2, ndim) box as an index."""
     return tuple(slice(start, stop) for start, stop in box.T.tolist())
 
 

@@ -1,12 +1,16 @@
 """The answers of overlapping tiles as one result."""
 
+from collections.abc import Iterable, Sequence
+
 import numpy as np
 
+from ...matching.result import UNDECIDED
+from ...matching.unmatched_patches import in_other_field
 from ...registration.mapping import Mapping
 from ...registration.moving_least_squares import Warp, as_mapping
 from ...tree.tree import Tree
 
-_GRID_POINTS = 100_000
+_GRID_POINTS = 200, 100_000  # of the map: one for each anchor, within these bounds
 
 
 def stitched(links: np.ndarray, groups: np.ndarray, confidence: np.ndarray) -> np.ndarray:
@@ -29,9 +33,35 @@ def stitched(links: np.ndarray, groups: np.ndarray, confidence: np.ndarray) -> n
     return kept
 
 
+def stitched_unmatched(
+    tree: Tree, linked: np.ndarray, judged: np.ndarray, chances: np.ndarray, mapping: Mapping, pose: float
+) -> np.ndarray:
+    """One side of `Matching.unmatched`, from the `chances` that tiles gave the nodes that they `judged`.
+
+    Beyond the other slide's field, a node is as sure as the `pose`. One that no tile could judge, or whose
+    link was lost at a seam, is undecided.
+    """
+    lone = np.setdiff1d(np.flatnonzero(tree.mask_index >= 0), linked)
+    unmatched = np.full(len(tree), np.nan)
+    unmatched[lone] = np.where(in_other_field(tree, lone, mapping), UNDECIDED, pose)
+    known = ~np.isnan(unmatched[judged] + chances)
+    unmatched[judged[known]] = chances[known]
+    return unmatched
+
+
+def tile_numbers(parts: Sequence[np.ndarray]) -> np.ndarray:
+    """Which tile each row comes from, once the tiles' `parts` are concatenated."""
+    return np.repeat(np.arange(len(parts)), list(map(len, parts)))
+
+
+def joined_warnings(warnings: Iterable[str]) -> str:
+    """Each distinct warning once."""
+    return ". ".join(filter(None, dict.fromkeys(warnings)))
+
+
 def mapping_of(warps: list[Warp], a: Tree, b: Tree) -> Mapping:
     """One map for the whole slide, so that it has no steps between tiles."""
-    points = min(max(sum(len(warp.sources) for warp in warps), 200), _GRID_POINTS)
+    points = np.clip(sum(len(warp.sources) for warp in warps), *_GRID_POINTS)
     return as_mapping(warps, a, b, [(tree.moments.area[-1] / points) ** (1 / tree.ndim) for tree in (a, b)])
 
 

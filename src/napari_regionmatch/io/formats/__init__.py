@@ -43,4 +43,5 @@ def open_image(path: FilePath, *, labels: bool = False) -> ImageFile:
 
 
 def is_image(path: Path) -> bool:
+    """Whether a file or folder is named like one that `open_image` reads, and is not hidden."""
     return not path.name.startswith(".") and path.suffix.lower() in (*_OPENERS, ".zarr")

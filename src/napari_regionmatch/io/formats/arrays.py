@@ -8,6 +8,7 @@ from .file import ImageFile, chosen_image, split_name
 
 
 def open_numpy(path: Path, labels: bool) -> ImageFile:
+    """A `.npy` file, mapped into memory, or one array of an `.npz`."""
     file = split_name(path)[0]
     if file.name.endswith("_seg.npy"):
         raise ValueError("Cellpose's _seg.npy files are pickles. Save the masks as PNG or TIFF instead.")

@@ -15,6 +15,7 @@ Json = dict[str, Any]
 
 
 def open_zarr(path: Path, labels: bool) -> ImageFile:
+    """An array or an image; with `labels`, the label image inside it if there is one."""
     import zarr
 
     if not _is_zarr(path):

@@ -12,6 +12,7 @@ MAX_PICTURE_PIXELS = 2**30  # these formats are decoded whole
 
 
 def open_picture(path: Path, labels: bool) -> ImageFile:
+    """Decode the whole file. With `labels`, a palette's indices stay as they are."""
     import imagecodecs
 
     if labels and path.suffix.lower() in (".jpg", ".jpeg"):

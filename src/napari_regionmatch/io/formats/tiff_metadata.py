@@ -27,6 +27,7 @@ def pixel_size(tiff: Any, series: Any) -> Sizes:
 
 
 def channel_names(tiff: Any, series: Any) -> list[str]:
+    """From the first place that states any; empty if none does."""
     stated = (read(tiff, series) for kind, read in _CHANNEL_NAMES.items() if getattr(tiff, f"is_{kind}"))
     return next((names for names in stated if any(names)), [])
 

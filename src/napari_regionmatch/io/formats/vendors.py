@@ -12,6 +12,7 @@ _CHUNK_SIDE = 2048  # about one camera frame of a mosaic
 
 
 def open_czi(path: Path, labels: bool) -> ImageFile:
+    """One scene, at its finest level."""
     _require("czifile", "CZI needs Python 3.12 or later and")
     from czifile import CziFile
 
@@ -38,6 +39,7 @@ def open_czi(path: Path, labels: bool) -> ImageFile:
 
 
 def open_nd2(path: Path, labels: bool) -> ImageFile:
+    """One stage position."""
     _require("nd2", "ND2 needs")
     from nd2 import ND2File
 
