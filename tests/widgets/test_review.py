@@ -161,3 +161,9 @@ def test_the_warning_stays_in_view_and_doubtful_unmatched_objects_come_first(vie
     key("R")
     assert cells(review.table, 4).count("0.50") == 2
     assert review.cautions.visible and all(text in review.cautions.value for text in found.cautions())
+    review.kind.value = "only-a"
+    assert viewer.layers["B regions"].nshapes == 400, "a partner can still be chosen"
+    dock(viewer).tabs.setCurrentIndex(2)
+    assert review.cautions.native.isVisible()
+    rm.show(small_matching(), viewer)
+    assert not review.cautions.visible

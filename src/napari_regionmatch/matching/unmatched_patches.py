@@ -17,7 +17,7 @@ _NEIGHBOURS = 20  # two rings around a cell of a sheet
 _MOSTLY = 0.7  # of the neighbours; along the cut edge of an image, up to half go unmatched
 _FALSE_ALARMS = 0.01  # how often scattered losses may pass for a patch, on one side
 _SAMPLE = 500  # linked objects, around which the rate of scattered losses is counted
-_ALL_ROUND = 0.8  # of the image; a box that covers more names no place
+_ALL_ROUND = 0.8  # of a plane; a box that covers more names no place
 
 
 class UnmatchedPatch(NamedTuple):
@@ -45,7 +45,7 @@ class UnmatchedPatch(NamedTuple):
         objects, other = f"{len(self.nodes)} objects of {self.side}", "B" if self.side == "A" else "A"
         if self.in_field:
             return f"A patch of {objects} ({place}) went unmatched, though {other} shows that place"
-        all_round = np.prod(np.ptp(self.box, axis=0) / shape) > _ALL_ROUND
+        all_round = np.prod((np.ptp(self.box, axis=0) / shape)[-2:]) > _ALL_ROUND
         return f"{objects} ({'along its edges' if all_round else place}) lie beyond {other}'s field"
 
 

@@ -83,7 +83,10 @@ ACTIONS = {
         "B", "Go to the previous match in the table.", partial(_step, step=-1), lambda s: len(s.rows)
     ),
     "Next": Action(
-        "N", "Go to the next match, least confident first.", partial(_step, step=1), lambda s: len(s.rows)
+        "N",
+        "Go to the next match or unmatched object, least confident first.",
+        partial(_step, step=1),
+        lambda s: len(s.rows),
     ),
     "Parent": Action(
         "P",

@@ -99,7 +99,7 @@ class FileChoice(FileEdit):
 
 def folded(title: str, tooltip: str, content: Widget) -> Container:
     """`content` behind a heading that unfolds it."""
-    fold = QCollapsible(title)
+    fold = QCollapsible(title, collapsedIcon="▶")
     fold.toggleButton().setToolTip(tooltip)
     fold.layout().setContentsMargins(0, 0, 0, 0)
     fold.addWidget(content.native)

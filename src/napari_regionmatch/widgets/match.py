@@ -33,7 +33,7 @@ from .warmup import warm_up
 
 
 class MatchWidget(Container):
-    """Three tabs over one progress bar: Match, Review and Save."""
+    """Three tabs between the result's cautions and one progress bar: Match, Review and Save."""
 
     def __init__(self, napari_viewer: ViewerModel) -> None:
         self.view = ResultView.of(napari_viewer)
@@ -64,7 +64,7 @@ class MatchWidget(Container):
         self.form.native.layout().setSpacing(10)
         self.form.native.layout().addStretch()
         self.review, self.saving = ReviewPanel(self.view, self.job), SavePanel(self.session)
-        super().__init__(widgets=[self.job], labels=False)
+        super().__init__(widgets=[self.review.cautions, self.job], labels=False)
         self._lay_out_tabs()
 
         self._user_picked = False
@@ -139,7 +139,7 @@ class MatchWidget(Container):
         )
         about = "A Shapes layer drawn over your own layer of {0}. Only regions mostly inside it are matched."
         self.rois = [
-            LayerChoices(self.viewer, Shapes, f"Only in {side}", about.format(side)) for side in SIDES
+            LayerChoices(self.viewer, Shapes, f"Limit {side} to", about.format(side)) for side in SIDES
         ]
         self.pins = LineEdit(
             label="Known pairs", tooltip="Ids in A and in B that belong together, in the finest masks."
@@ -172,7 +172,7 @@ class MatchWidget(Container):
             scrolled.setWidgetResizable(True)
             scrolled.setFrameShape(QFrame.Shape.NoFrame)
             self.tabs.setTabToolTip(self.tabs.addTab(scrolled, title), about)
-        self.native.layout().insertWidget(0, self.tabs, 1)
+        self.native.layout().insertWidget(1, self.tabs, 1)
         self.native.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
         self.margins, self.min_width = (6, 2, 6, 4), 350
         self._context_id = 0

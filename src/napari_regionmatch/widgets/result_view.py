@@ -174,7 +174,7 @@ class ResultView:
         session, changed = self.session, self._changed
         if changed:
             for painter in self.painters:
-                painter.colour(session.listing, session.rows)
+                painter.colour(session.listing, session.rows_on_show(painter.side))
             self.arrangement.stack(self.painters)
         self._label_layers()
         for painter in self.painters:

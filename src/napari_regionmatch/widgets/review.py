@@ -16,7 +16,7 @@ from ..matching.result import KINDS, Matching
 from ..tree.links import among
 from .actions import ACTIONS
 from .arrangement import NAMES
-from .controls import Choice, button, column, follow, row
+from .controls import Choice, button, follow, row
 from .hierarchy import HierarchyView
 from .jobs import BackgroundJob, Message
 from .result_view import ResultView
@@ -34,7 +34,8 @@ class ReviewPanel(Container):
 
     def __init__(self, view: ResultView, job: BackgroundJob) -> None:
         self.view, self.session, self.job = view, view.session, job
-        self.summary, self.cautions, self.hint = Message(), Message(), Message()
+        self.summary, self.hint = Message(), Message()
+        self.cautions = Message()  # which the widget keeps above all its tabs
         self.arrangement = Choice(
             "Side by side: B next to A.\nIn step: two panes on the same spot, with B turned like A.\n"
             "Overlaid: B aligned onto A.\nIn place: on your own layers, where they lie.",
@@ -69,7 +70,7 @@ class ReviewPanel(Container):
         super().__init__(
             labels=False,
             widgets=[
-                column(self.cautions, self.summary),
+                self.summary,
                 row(self.arrangement, self.lines),
                 row(self.level, self.kind),
                 row(Label(value="Confidence"), self.lowest, Label(value="to"), self.highest),
@@ -187,6 +188,7 @@ class ReviewPanel(Container):
         session = self.session
         if session.context is None:
             self.hierarchy.refill()
+            self.cautions.caution([])
             return
         matching, filters = session.matching, session.filters
         edited, summary = session.context.inputs.edited, matching.summary(cautions=False)
@@ -199,6 +201,7 @@ class ReviewPanel(Container):
         levels = [(f"Level {k}", k) for k in np.flatnonzero(np.bincount(session.listing.levels)).tolist()]
         self.level.offer([*levels, ("All levels", _ALL)], _ALL if filters.level is None else filters.level)
         self.level.visible = len(levels) > 1
+        self.hierarchy.setVisible(any(tree.n_masks != 1 for tree in session.listing.trees))
         values = filters.kind or _ALL, *filters.confidence
         for control, value in zip((self.kind, self.lowest, self.highest), values):
             with control.changed.blocked():
@@ -239,5 +242,5 @@ class ReviewPanel(Container):
         if session.row < 0:
             return " looks like ".join(names) if len(names) == 2 else f"{names[0]} is not in any match."
         if len(names) == 1:
-            return f"{names[0]} has no partner. Shift-click one if you see it, or press Next."
+            return f"{names[0]} has no partner. Shift-click to add one."
         return f"{' ↔ '.join(names)}: {session.listing.table.at[session.row, 'kind']}"

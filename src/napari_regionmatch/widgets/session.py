@@ -139,6 +139,12 @@ class Session:
             self.rows = self.listing.ordered(self.listing.filtered(*self.filters), *self.order)
             self.changed.emit()
 
+    def rows_on_show(self, side: int) -> np.ndarray:
+        """The rows to paint. Beside the unmatched of one side, the other shows whole, to offer partners."""
+        if self.filters.kind == ("only-b", "only-a")[side]:
+            return self.listing.filtered(*Filters(self.filters.level))
+        return self.rows
+
     @property
     def row(self) -> int:
         """The selected row, or -1."""

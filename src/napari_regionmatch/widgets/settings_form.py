@@ -17,9 +17,9 @@ _LABELS = {
     "mergers": "Allow splits and merges",
     "rotation_invariant": "May be turned",
     "preset": "Scores",
-    "xi": "Weight of colour",
+    "xi": "Colour weight",
     "hierarchy": "Levels inform each other",
-    "shape": "Shape descriptor",
+    "shape": "Shape",
     "solver": "Solver",
 }
 
@@ -70,5 +70,7 @@ def _control(name: str, allowed: tuple[Any, ...], tooltip: str) -> Widget:
     if float in allowed:
         return FloatSpinBox(max=1, step=0.1, tooltip=tooltip, **options)
     if int in allowed:
-        return SpinBox(max=10**8, tooltip=tooltip.replace("None", "0"), **options)
+        box = SpinBox(max=10**8, tooltip=tooltip.replace("None", "Automatic"), **options)
+        box.native.setSpecialValueText("automatic")
+        return box
     return Choice(tooltip, choices=list(allowed), **options)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from qtpy.QtCore import QAbstractTableModel, QModelIndex, QSize, Qt
 from qtpy.QtGui import QColor, QKeyEvent
-from qtpy.QtWidgets import QAbstractItemView, QHeaderView, QTableView
+from qtpy.QtWidgets import QAbstractItemView, QHeaderView, QSizePolicy, QTableView
 
 from ..layers.colours import PALETTE
 from .session import Session
@@ -23,13 +23,18 @@ class MatchTable(QTableView):
         self._session, self._on_row, self._following = session, on_row, False
         self._model = _Model(session)
         self.setModel(self._model)
-        self.setToolTip("Click a row to light up its regions; double-click to zoom in. Headings sort.")
+        self.setToolTip(
+            "Click a row to light up its regions; double-click to zoom in. Headings sort.\n"
+            "Conf. is the chance that a link is right, or that an unmatched object truly has no partner."
+        )
         self.setSelectionBehavior(QAbstractItemView.SelectionBehavior.SelectRows)
         self.setSelectionMode(QAbstractItemView.SelectionMode.SingleSelection)
         self.setShowGrid(False)
         self.setWordWrap(False)
         self.setIconSize(QSize(10, 10))
         self.setMinimumHeight(110)
+        # It takes what room is left, so that the buttons below stay in view on a small screen.
+        self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Ignored)
         self.setStyleSheet("QHeaderView::section { padding: 2px 0 }")
         self.verticalHeader().hide()
         self.verticalHeader().setMinimumSectionSize(18)
