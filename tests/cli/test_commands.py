@@ -123,7 +123,9 @@ def test_corrections_are_exported_and_never_overwritten_unasked(pair, capsys):
     assert "--overwrite" in capsys.readouterr().err
     assert regionmatch(f"export {path} --out out") == 0
     assert Path("out/affine.json").exists()
-    assert pd.read_csv("out/matches.csv")["confidence"].count() == len(corrected.links)
+    assert pd.read_csv("out/matches.csv")[["label_a", "label_b"]].notna().all(axis=1).sum() == len(
+        corrected.links
+    )
     assert regionmatch(f"match {MASKS} --out out --overwrite") == 0
     assert len(rm.load(path).rejected) == 0
 

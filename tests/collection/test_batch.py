@@ -90,9 +90,9 @@ def test_corrections_reach_the_tables_and_are_not_lost():
     assert regionmatch("batch mon fri --out out --no-mergers") == 1
     assert "corrections" in summary()["message"]["day1_w2"]
     assert regionmatch("batch mon fri --out out --export affine") == 0
-    assert pd.read_csv("out/matches.csv").query("pair == 'day1_w2'")["confidence"].count() == len(
-        corrected.links
-    )
+    assert pd.read_csv("out/matches.csv").query("pair == 'day1_w2'")[["label_a", "label_b"]].notna().all(
+        axis=1
+    ).sum() == len(corrected.links)
     assert Path(path).with_name("affine.json").exists()
 
 
@@ -121,7 +121,13 @@ def test_a_useless_record_costs_no_corrections(text):
     for record in Path("out").glob("pairs/*/done.json"):
         record.write_text(text)
     assert regionmatch("batch mon fri --out out") == 0
-    links = pd.read_csv("out/matches.csv").query("pair == 'day1_w2'")["confidence"].count()
+    links = (
+        pd.read_csv("out/matches.csv")
+        .query("pair == 'day1_w2'")[["label_a", "label_b"]]
+        .notna()
+        .all(axis=1)
+        .sum()
+    )
     assert len(rm.load(path).rejected) and links == len(rm.load(path).links)
 
 

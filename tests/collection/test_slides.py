@@ -284,3 +284,11 @@ def test_a_field_is_found_in_a_larger_slide_on_either_side(pair):
     np.testing.assert_allclose(
         rm.match_slides(pair.image_a, field, tile=400).map_points([400, 200]), 100, atol=1
     )
+
+
+def test_a_stack_of_distant_planes_without_spacing_is_matched_as_it_is_untiled():
+    sample = cell_pair(shape=(48, 128, 128))
+    a, b = sample.labels_a[::3], sample.labels_b[::3]
+    tiled = rm.match_slides(masks(a), masks(b), tile=80)
+    assert agreement(rows(tiled), rows(rm.match(rm.build_tree(labels=a), rm.build_tree(labels=b)))) > 0.9
+    assert tiled.tree_a.spacing == tiled.mapping.spacing_a == (1, 1, 1)

@@ -142,7 +142,9 @@ def test_prior_knowledge_and_its_mistakes(viewer, widget, qtbot, tmp_path):
         assert cause in run(qtbot, widget)
     widget.pins.value = f" {label_a} = {label_b}; "
     run(qtbot, widget)
-    assert current(viewer).table().query(f"label_a == {label_a}")["confidence"].max() == 1
+    assert (
+        current(viewer).table().query(f"label_a == {label_a} and kind != 'only-a'")["confidence"].max() == 1
+    )
 
     widget.pins.value, widget.keep_corrections.value = "", False
     roi = viewer.add_shapes([[0, 0], [200, 130]], translate=(900, 0), name="roi")

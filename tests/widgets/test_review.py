@@ -155,8 +155,8 @@ def test_the_warning_stays_in_view_and_doubtful_unmatched_objects_come_first(vie
     review = dock(viewer).review
     assert "Expect 26.4 of the 264 links" in review.summary.value
     assert cells(review.table, 4) == ["0.20"] * 72 + ["0.90"] * 264 + ["0.99"] * 200
-    key("N")
-    assert "has no partner" in review.hint.value
+    click(viewer, "A", 83)
+    assert "A 83 has no partner" in review.hint.value
     click(viewer, "A", 1)
     key("R")
     assert cells(review.table, 4).count("0.50") == 2

@@ -91,7 +91,7 @@ def test_too_many_regions_are_filled_and_only_those_in_view_outlined(model, qtbo
     rm.show(identity(mask), model, max_outlines=30)
     regions, fills = model.layers["A regions"], model.layers["A fills"]
     assert not regions.data and ((np.asarray(fills.data) > 0) == (mask > 0)).all()
-    model.context.camera.center, model.context.camera.zoom = (9.5, 9.5), max(model.canvas.size) / 18
+    model.scene.camera.center, model.scene.camera.zoom = (9.5, 9.5), max(model.canvas.size) / 18
     qtbot.waitUntil(lambda: set(regions.features.get("label", ())) == {1, 2, 21, 22})
     assert fills.get_color(np.asarray(fills.data)[5, 15]) == pytest.approx(colour(regions, 2), abs=0.01)
     assert fills.colormap.map(np.arange(len(PALETTE), dtype=np.uint8)) == pytest.approx(PALETTE, abs=0.01)

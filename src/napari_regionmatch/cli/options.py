@@ -30,7 +30,7 @@ def add_as_typed(parser: argparse.ArgumentParser) -> None:
 
 def add_labels(parser: argparse.ArgumentParser, option: str, what: str, metavar: str = "FILE") -> None:
     """Add an option for one mask or several nested ones."""
-    text = f"{what}; or several, from the coarsest to the finest"
+    text = f"{what}; or several nested ones"
     parser.add_argument(option, nargs="+", action="extend", default=[], type=Path, metavar=metavar, help=text)
 
 

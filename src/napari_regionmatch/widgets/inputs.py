@@ -118,8 +118,8 @@ class SideInput(Container):
             viewer,
             Labels,
             f"Masks {side}".strip(),
-            "Your own objects, which keep their ids. List nested masks from the coarsest to the finest.",
-            "Add a finer mask, such as nuclei inside cells.",
+            "Your own objects, which keep their ids. Nested masks may come in any order.",
+            "Add a nested mask, such as nuclei inside cells.",
         )
         self.level = Choice("Which level of the pyramid to read. 0 is the finest.", label="Level")
         self.axes: list[AxisChoice] = []

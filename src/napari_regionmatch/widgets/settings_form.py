@@ -10,16 +10,16 @@ from .controls import Choice, tight
 
 _LABELS = {
     "segmenter": "Segmenter",
-    "max_nodes": "Most regions",
+    "max_nodes": "Most regions (0: auto)",
     "aligned": "Already aligned",
     "mirror": "May be mirrored",
     "known_scale": "Pixel sizes are right",
     "mergers": "Allow splits and merges",
     "rotation_invariant": "May be turned",
     "preset": "Scores",
-    "xi": "Colour weight",
+    "xi": "Weight of colour",
     "hierarchy": "Levels inform each other",
-    "shape": "Shape",
+    "shape": "Shape descriptor",
     "solver": "Solver",
 }
 
@@ -70,7 +70,5 @@ def _control(name: str, allowed: tuple[Any, ...], tooltip: str) -> Widget:
     if float in allowed:
         return FloatSpinBox(max=1, step=0.1, tooltip=tooltip, **options)
     if int in allowed:
-        box = SpinBox(max=10**8, tooltip=tooltip.replace("None", "Automatic"), **options)
-        box.native.setSpecialValueText("automatic")
-        return box
+        return SpinBox(max=10**8, tooltip=tooltip.replace("None", "0"), **options)
     return Choice(tooltip, choices=list(allowed), **options)
