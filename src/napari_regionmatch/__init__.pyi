@@ -3,7 +3,7 @@ from .collection.clustering import cluster_images as cluster_images
 from .collection.series import Series as Series
 from .collection.series import match_series as match_series
 from .collection.series_files import write_series as write_series
-from .collection.slides.method import match_slides as match_slides
+from .collection.slides.match_slides import match_slides as match_slides
 from .collection.slides.slide import Slide as Slide
 from .dispatch import match as match
 from .dispatch import resolve as resolve
@@ -19,7 +19,7 @@ from .matching.learning.learned_weights import LearnedWeights as LearnedWeights
 from .matching.learning.weights import learn_weights as learn_weights
 from .matching.point_sets import match_points as match_points
 from .matching.result import Matching as Matching
-from .matching.storage import load as load
+from .matching.result import load as load
 from .models import load_model as load_model
 from .parts.model import GraphModel as GraphModel
 from .parts.parts import Parts as Parts

@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import tifffile
-from worked import link_f1, regionmatch, sample, write_sample
+from worked import link_f1, regionmatch, sample, with_patch, write_sample
 
 import napari_regionmatch as rm
 from napari_regionmatch.collection import batch
-from napari_regionmatch.collection.listing import Folders, pairs_in_folders, pairs_in_table
+from napari_regionmatch.collection.batch_inputs import Folders, pairs_in_folders, pairs_in_table
 from napari_regionmatch.matching import edits
 
 
@@ -90,9 +90,9 @@ def test_corrections_reach_the_tables_and_are_not_lost():
     assert regionmatch("batch mon fri --out out --no-mergers") == 1
     assert "corrections" in summary()["message"]["day1_w2"]
     assert regionmatch("batch mon fri --out out --export affine") == 0
-    assert pd.read_csv("out/matches.csv").query("pair == 'day1_w2'")["confidence"].count() == len(
-        corrected.links
-    )
+    assert pd.read_csv("out/matches.csv").query("pair == 'day1_w2'")[["label_a", "label_b"]].notna().all(
+        axis=1
+    ).sum() == len(corrected.links)
     assert Path(path).with_name("affine.json").exists()
 
 
@@ -121,7 +121,13 @@ def test_a_useless_record_costs_no_corrections(text):
     for record in Path("out").glob("pairs/*/done.json"):
         record.write_text(text)
     assert regionmatch("batch mon fri --out out") == 0
-    links = pd.read_csv("out/matches.csv").query("pair == 'day1_w2'")["confidence"].count()
+    links = (
+        pd.read_csv("out/matches.csv")
+        .query("pair == 'day1_w2'")[["label_a", "label_b"]]
+        .notna()
+        .all(axis=1)
+        .sum()
+    )
     assert len(rm.load(path).rejected) and links == len(rm.load(path).links)
 
 
@@ -201,3 +207,16 @@ def test_a_doubtful_table_is_refused(text, cause):
     Path("pairs.csv").write_text(text)
     with pytest.raises(ValueError, match=cause):
         pairs_in_table(Path("pairs.csv"), {}, {})
+
+
+def test_a_warning_and_a_patch_reach_the_summary_and_the_output(monkeypatch, capsys):
+    found = with_patch()
+    monkeypatch.setattr(batch, "match_pair", lambda *_: found)
+    for _ in ("matched", "resumed"):
+        assert regionmatch("batch mon fri --out out") == 0
+        row, printed = summary().loc["day1_w2"], capsys.readouterr().out
+        assert row["status"] == "matched" and row["expected_wrong"] == pytest.approx(26.4)
+        assert row["warning"] == ". ".join(found.cautions())
+        assert f"warning: day1_w2: {found.warning}" in printed and "2 with a warning" in printed
+    assert regionmatch("export out/pairs/day1_w2/result.regionmatch --out again") == 0
+    assert capsys.readouterr().out.splitlines()[1:] == [f"Warning: {text}." for text in found.cautions()]

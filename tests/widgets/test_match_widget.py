@@ -109,7 +109,9 @@ def test_an_edited_input_marks_the_result_as_outdated(viewer, widget, qtbot, dur
         settle(qtbot, widget)
     viewer.layers[0].paint((50, 50), 999)
     settle(qtbot, widget)
-    assert "'<b>a</b>' has changed" in widget.review.summary.value and "A regions (outdated)" in viewer.layers
+    assert (
+        "'<b>a</b>' has changed" in widget.review.cautions.value and "A regions (outdated)" in viewer.layers
+    )
     run(qtbot, widget)
     assert 999 in viewer.layers["A regions"].features["label"].tolist()
 
@@ -140,7 +142,9 @@ def test_prior_knowledge_and_its_mistakes(viewer, widget, qtbot, tmp_path):
         assert cause in run(qtbot, widget)
     widget.pins.value = f" {label_a} = {label_b}; "
     run(qtbot, widget)
-    assert current(viewer).table().query(f"label_a == {label_a}")["confidence"].max() == 1
+    assert (
+        current(viewer).table().query(f"label_a == {label_a} and kind != 'only-a'")["confidence"].max() == 1
+    )
 
     widget.pins.value, widget.keep_corrections.value = "", False
     roi = viewer.add_shapes([[0, 0], [200, 130]], translate=(900, 0), name="roi")

@@ -21,15 +21,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from ..io.images import Part
+    from ..io.images import FilePart
     from ..io.levels import FILES, write_levels
-    from ..io.sources import Source
+    from ..io.sources import FileSource
 
-    source = Source(args.image, tuple(args.labels), Part.parse(**options.axes_from(args)))
+    source = FileSource(args.image, tuple(args.labels), FilePart.parse(**options.axes_from(args)))
     out = folder_from(args)
     out.check(FILES)
     tree, about = source.load(options.settings_from(args))
-    counts = write_levels(tree, out, about["name"], about["unit"], about.get("channels", ()))
+    counts = write_levels(tree, out, about["name"], about["unit"], about["channels"])
     say(
         f"{len(tree):,} nodes on {' x '.join(map(str, tree.shape))} pixels; regions at each level: "
         f"{', '.join(map(str, counts))}. Results are in {args.out}"

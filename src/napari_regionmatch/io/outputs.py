@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from .._files import PARTIAL, FilePath, checksum, remove, write_error, write_text
-from ..matching.storage import RESULT, Corrections, corrections, load
+from ..matching.result import Corrections, corrections, load
+from ..matching.storage import RESULT
 from .signatures import archive_kind, is_model, recognised
 
 RECORD = ".regionmatch-files.json"
@@ -45,10 +46,9 @@ class ResultFolder(os.PathLike[str]):
         self._inputs = {_inode(Path(file)) for file in inputs if Path(file).exists()}
 
     @classmethod
-    def of(
-        cls, folder: FilePath, inputs: Iterable[FilePath] = (), *, overwrite: bool = False
-    ) -> "ResultFolder":
-        return folder if isinstance(folder, cls) else cls(folder, inputs, overwrite=overwrite)
+    def of(cls, folder: FilePath, inputs: Iterable[FilePath] = ()) -> "ResultFolder":
+        """`folder` itself if it is one already, which then knows its own inputs."""
+        return folder if isinstance(folder, cls) else cls(folder, inputs)
 
     def __fspath__(self) -> str:
         return str(self.path)
@@ -72,6 +72,7 @@ class ResultFolder(os.PathLike[str]):
         return from_a_run and self._unchanged(name, record) and not self._objection(name, record, kept)
 
     def is_input(self, name: str) -> bool:
+        """Whether the run reads this file, under any name."""
         return (self.path / name).exists() and _inode(self.path / name) in self._inputs
 
     def record(self) -> dict[str, _Written]:
@@ -202,7 +203,7 @@ def check_file(path: Path, inputs: Iterable[FilePath]) -> None:
     ResultFolder(path.parent, inputs).check([path.name])
 
 
-def without_summaries(paths: Iterable[Path]) -> list[Path]:
+def without_own_files(paths: Iterable[Path]) -> list[Path]:
     """Without our own pictures and tables, which a folder or a wildcard takes in on a second run."""
     paths = list(paths)
     folders = {path.parent for path in paths if path.suffix in (".png", ".csv")}

@@ -12,17 +12,20 @@ from .session import Session
 
 
 class Action(NamedTuple):
+    """A step, with its key and tooltip. Calling it does nothing unless it is `possible`."""
+
     key: str
     about: str
     run: Callable[[Session], None]
     possible: Callable[[Session], object]
 
     def __call__(self, session: Session) -> None:
-        if session.scene is not None and self.possible(session):
+        if session.context is not None and self.possible(session):
             self.run(session)
 
 
 def bind_keys(layer: Layer, session: Session) -> None:
+    """Give a layer the keys of all the steps."""
     for action in ACTIONS.values():
         layer.bind_key(action.key, lambda _, action=action: action(session), overwrite=True)
     layer.help = "N: next, A: accept, R: reject, Shift-click: relink, Ctrl-click: join"
@@ -80,7 +83,10 @@ ACTIONS = {
         "B", "Go to the previous match in the table.", partial(_step, step=-1), lambda s: len(s.rows)
     ),
     "Next": Action(
-        "N", "Go to the next match, least confident first.", partial(_step, step=1), lambda s: len(s.rows)
+        "N",
+        "Go to the next match or unmatched object, least confident first.",
+        partial(_step, step=1),
+        lambda s: len(s.rows),
     ),
     "Parent": Action(
         "P",

@@ -6,11 +6,11 @@ from typing import Any, Literal
 from magicgui.widgets import CheckBox, Container, FloatSpinBox, SpinBox, Widget
 
 from ..settings import Settings, choices
-from .controls import Choice
+from .controls import Choice, tight
 
 _LABELS = {
     "segmenter": "Segmenter",
-    "max_nodes": "Most regions",
+    "max_nodes": "Most regions (0: auto)",
     "aligned": "Already aligned",
     "mirror": "May be mirrored",
     "known_scale": "Pixel sizes are right",
@@ -24,14 +24,13 @@ _LABELS = {
 }
 
 
-class Options(Container):
+class SettingsForm(Container):
     """Some fields of `Settings`. Those that `method` has no use for are hidden, and keep their defaults."""
 
     def __init__(self, *names: str, method: str = "layout") -> None:
         kinds, about = {field.name: field.type for field in fields(Settings)}, Settings.descriptions()
         super().__init__(widgets=[_control(name, choices(kinds[name]), about[name]) for name in names])
-        self.margins = (0, 0, 0, 0)
-        self.native.layout().setSpacing(2)
+        tight(self, 2)
         self._names = names
         self.settings = Settings().updated({"method": method})
         for name in names:
@@ -54,6 +53,7 @@ class Options(Container):
         self._hide_inapplicable()
 
     def choose_method(self, method: Literal["layout", "appearance"]) -> None:
+        """Show the controls that apply to this method."""
         self._method = method
         self._hide_inapplicable()
 
