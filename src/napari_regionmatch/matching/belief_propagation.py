@@ -70,8 +70,10 @@ def _sweep(
     chances: np.ndarray,
     totals: np.ndarray,
 ) -> None:
-    """Update the `stale` nodes. Along each edge come two log odds: that the neighbour claims the node, and that
-    it lets the node claim it."""
+    """Update the `stale` nodes.
+
+    Along each edge come two log odds: that the neighbour claims the node, and that it consents to be claimed.
+    """
     claiming = np.zeros(len(claims))
     for step in range(_SWEEPS_AT_ONCE * len(stale)):
         node = step % len(stale)

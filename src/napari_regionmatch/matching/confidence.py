@@ -93,7 +93,7 @@ def with_exchanges(decision: Decision, candidates: Candidates, problem: Problem)
 def _rivalry(
     candidates: Candidates, rows: np.ndarray, weights: np.ndarray, problem: Problem
 ) -> tuple[sparse.csr_array, np.ndarray]:
-    """The conflicts and weights of some candidates, followed by the pinned groups, which outweigh them all."""
+    """The conflicts and weights of some candidates, and then of the pinned groups, which outweigh all."""
     pinned_a, pinned_b, _ = linked_groups(problem.a, problem.b, problem.pinned)
     a, b = candidates.a[rows] + pinned_a, candidates.b[rows] + pinned_b
     graph = conflicts(a, b) if problem.settings.hierarchy else shared_sources(a, b)

@@ -13,7 +13,8 @@ from ..tree.tree import Tree
 from .mapping import DisplacementField, Mapping
 from .transforms import Affine, fit_affine
 
-# Anchors in each local fit, and a cost by which a stiffer map wins a near tie: pairs confirm the map that chose them.
+# Anchors in each local fit, and a cost by which a stiffer map wins a near tie: pairs confirm the map that
+# chose them.
 _WINDOWS = {10: 1.09, 20: 1.05, 40: 1.02}
 _TRIED = 400  # anchors on which the windows are compared
 _INLIERS = 0.8

@@ -16,7 +16,7 @@ from ...registration.mapping import Mapping
 from ...registration.moving_least_squares import Warp, owners
 from ...registration.objects.cloud import Cloud
 from ...registration.plane_spacing import with_plane_spacing
-from ...registration.register import Piece, Registration, register
+from ...registration.register import Registration, register
 from ...settings import Settings
 from ...tree.links import joined_sets
 from ...tree.neighbours import nearest
@@ -68,7 +68,8 @@ def match_object_slides(
     _refuse_too_wide(b, "B", tile)
     given = Problem.whole(a, b, settings, weights)
     problem = with_plane_spacing(given)
-    start = register(problem)
+    # Tiles need anchors to start from, which frames that are taken as they lie do not have.
+    start = register(replace(problem, settings=replace(settings, tracking=False)))
     if isinstance(start, Refusal):
         return Matching.answer(given, reason=start.value)
     warps = [piece.warp() for piece in start.pieces]
@@ -145,28 +146,17 @@ def _plan(
         linear = warp.affine.linear * a.spacing / np.array(b.spacing)[:, None]
         sides = tile_sides(tile, a.spacing, linear)
         margin = np.minimum(context / np.array(a.spacing), sides / 2)
-        objects = np.flatnonzero(pieces == number)
-        cells = pd.DataFrame((centres[objects] // sides).astype(int))
-        for rows in cells.groupby(list(cells)).indices.values():
-            own = objects[rows]
-            box = box_around(centres[own], reach[own] + margin, a.shape)
-            near = warp.index.query_ball_point(
-                box.mean(0) * a.spacing, np.max(np.ptp(box, 0) * a.spacing), np.inf
-            )
-            anchors = np.sort(np.array(near, np.intp))
-            nodes = piece.a.nodes[anchors]
-            anchors = anchors[((centres[nodes] >= box[0]) & (centres[nodes] < box[1])).all(1)]
-            if not len(anchors):
-                continue
-            landed = warp.at(centres[own] * a.spacing)[0] / b.spacing
-            room = (reach[own] + margin) @ np.abs(linear).T
-            far_box = box_around(landed, room, b.shape)
-            if np.ptp(far_box, 0).min() == 0:
-                continue
-            names = names_of(a, piece.a.nodes[anchors]), names_of(b, piece.b.nodes[anchors])
-            pose = piece.weights[anchors], warp.affine.linear, piece.probability
-            tile_of[own] = len(tiles)
-            tiles.append(ObjectTile((box, far_box), (a.spacing, b.spacing), names, *pose))
+        objects, links = np.flatnonzero(pieces == number), start.links[np.isin(start.links[:, 0],
+        piece.nodes)] cells = pd.DataFrame((centres[objects] // sides).astype(int)) for rows in
+        cells.groupby(list(cells)).indices.values(): own = objects[rows] box = box_around(centres[own],
+        reach[own] + margin, a.shape) near = warp.index.query_ball_point( box.mean(0) * a.spacing,
+        np.max(np.ptp(box, 0) * a.spacing), np.inf ) anchors = np.sort(np.array(near, np.intp)) nodes =
+        piece.nodes[anchors] anchors = anchors[((centres[nodes] >= box[0]) & (centres[nodes] <
+        box[1])).all(1)] if not len(anchors): continue landed = warp.at(centres[own] * a.spacing)[0] /
+        b.spacing room = (reach[own] + margin) @ np.abs(linear).T far_box = box_around(landed, room, b.shape)
+        if np.ptp(far_box, 0).min() == 0: continue names = names_of(a, links[anchors, 0]), names_of(b,
+        links[anchors, 1]) pose = piece.weights[anchors], warp.affine.linear, piece.probability tile_of[own] =
+        len(tiles) tiles.append(ObjectTile((box, far_box), (a.spacing, b.spacing), names, *pose))
     return tiles, tile_of
 
 
@@ -179,8 +169,8 @@ def _match_tile(
     pairs = np.c_[nodes_named(a, tile.anchors[0]), nodes_named(b, tile.anchors[1])]
     seen = (pairs >= 0).all(1)
     problem = Problem.whole(a, b, settings, weights)
-    piece = Piece.of_nodes(problem, pairs[seen], tile.weights[seen], tile.jacobian, tile.probability)
-    outcome = settle(problem, Registration.of_pairs([piece])) if seen.any() else Refusal.NO_OBJECTS
+    start = Registration.of_links(problem, pairs[seen], tile.weights[seen], tile.jacobian, tile.probability)
+    outcome = settle(problem, start) if seen.any() else Refusal.NO_OBJECTS
     if isinstance(outcome, Refusal):
         return ObjectLinks((np.empty((0, 2), int),) * 2, np.empty(0, int), np.empty(0))
     decision = outcome.decision

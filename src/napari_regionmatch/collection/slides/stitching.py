@@ -62,7 +62,9 @@ def joined_warnings(warnings: Iterable[str]) -> str:
 def mapping_of(warps: list[Warp], a: Tree, b: Tree) -> Mapping:
     """One map for the whole slide, so that it has no steps between tiles."""
     points = np.clip(sum(len(warp.sources) for warp in warps), *_GRID_POINTS)
-    return as_mapping(warps, a, b, [(tree.moments.area[-1] / points) ** (1 / tree.ndim) for tree in (a, b)])
+    pitches = [(tree.moments.area[-1] / points) ** (1 / tree.ndim) for tree in (a, b)]
+    sources, targets = map(np.concatenate, zip(*((warp.sources, warp.targets) for warp in warps)))
+    return as_mapping(warps, a, b, pitches, sources / a.spacing, targets / b.spacing)
 
 
 def tile_sides(tile: int, spacing: tuple[float, ...], linear: np.ndarray | None = None) -> np.ndarray:

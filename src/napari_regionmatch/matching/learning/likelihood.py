@@ -48,7 +48,7 @@ class Choices:
 def most_likely_weights(
     terms: Sequence[tuple[float, Choices]], start: np.ndarray, expected: np.ndarray, spreads: np.ndarray
 ) -> np.ndarray:
-    """Maximise a sum of factors times log odds, under a normal prior of `expected` weights and their `spreads`.
+    """Maximise a sum of factors times log odds, under a normal prior of `expected` weights and `spreads`.
 
     The log probability of some verdicts is the term `(1, choices with them)` plus `(-1, choices without)`.
     """

@@ -22,7 +22,7 @@ _REACH = 2.0  # pitches within which a stranded object of the other side could b
 
 
 def shared_odds(cloud: Cloud, fits: np.ndarray, covered: np.ndarray, prior: float) -> np.ndarray:
-    """The log odds that each object lies in shared tissue. `fits` sums the likelihood ratios of its candidates."""
+    """The log odds that each object lies in shared tissue. `fits` sums its candidates' likelihood ratios."""
     around = cloud.neighbours[:, :_NEIGHBOURS]
     missing = np.interp(covered, (0, 1), _MISSING)
     own, odds = np.log(missing + (1 - missing) * fits) + prior, np.zeros(len(cloud))

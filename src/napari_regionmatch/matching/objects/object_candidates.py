@@ -126,7 +126,7 @@ class Believed(NamedTuple):
 
 
 def propose(placement: Placement, believed: Believed, pinned: Groups, may_merge: tuple[bool, bool]) -> Groups:
-    """Candidates, with the `believed` and `pinned` ones. `may_merge` says on which sides they may be plural."""
+    """Candidates, with the `believed` and `pinned` ones. `may_merge` says which sides may be plural."""
     move, given = believed.usual_move(placement), [believed.groups, pinned]
     codes = np.concatenate([_plausible_links(placement, move), *(groups.links for groups in given)])
     codes = np.unique(codes @ (keys := np.array([len(placement.b), 1])))

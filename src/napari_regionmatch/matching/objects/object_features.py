@@ -1,8 +1,8 @@
 """The features of candidate groups of objects.
 
-Most are log-likelihood ratios, whose weights would be 1 if the model were exact. What an outline tells depends
-on how well partners overlap on this pair, so each feature has a weight for each of four regimes, and a
-candidate blends the nearest two. Points count as `apart`.
+Most are log-likelihood ratios, whose weights would be 1 if the model were exact. What an outline tells
+depends on how well partners overlap on this pair, so each feature has a weight for each of four regimes, and
+a candidate blends the nearest two. Points count as `apart`.
 """
 
 from dataclasses import dataclass
@@ -31,7 +31,7 @@ _BROAD, _WITHIN = 0.6, 0.7  # shares of overlap: past the first it is no sliver,
 
 @dataclass(frozen=True, eq=False)
 class ObjectFeatures:
-    """Of one level's candidates. `later` is the side that comes second, if the two are frames of a recording."""
+    """Of one level's candidates. `later` is the second side, if the two are frames of a recording."""
 
     pairs: GroupComparison
     later: int | None
@@ -64,7 +64,7 @@ class ObjectFeatures:
 
     @cached_property
     def support(self) -> np.ndarray:
-        """(K,) the chance that the map holds at each candidate. Beside a field's end, only one side says so."""
+        """(K,) the chance that the map holds at each candidate. Where a field ends, one side says so."""
         return np.maximum(*map(self.pairs.mean, (0, 1), self.shared))
 
     def by_name(self) -> dict[str, np.ndarray]:

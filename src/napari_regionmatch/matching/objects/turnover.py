@@ -9,8 +9,8 @@ from .comparison import MERGE, SPLIT, TANGLE, GroupComparison
 _SINGLES, _BROODS_OF_TWO, _TANGLES = 10.0, 0.5, 0.1
 _ONE_MORE = 0.15  # how much rarer a brood is, at least, than one that is smaller by one
 _LOST, _SEEN = np.array([0.5, 1.5]), np.array([10, 5])  # away from the border, and at it
-# A fusion can pass for a loss, and a birth from nothing for a division. In a recording, where the `later` side
-# is known, both are mostly faults of segmentation, so their counts must prove themselves in every pass.
+# A fusion can pass for a loss, and a birth from nothing for a division. In a recording, where the `later`
+# side is known, both are mostly faults of segmentation, so their counts must prove themselves in every pass.
 _UNNATURAL = 0.5
 # Where a packed tissue closes over the cells that leave it, most look as if one neighbour had swallowed them.
 _ABSORBED = 4.0  # such seeming fusions, for each cell that plainly left
@@ -43,7 +43,7 @@ def frequency(pairs: GroupComparison, later: int | None, shared: list[np.ndarray
 
 
 def readiness(pairs: GroupComparison) -> np.ndarray:
-    """(K,) the log odds that a mother's size adds, where it is the large that divide. Likewise for fusions."""
+    """(K,) the log odds that a mother's size adds, where the large divide. Likewise for fusions."""
     odds = np.zeros(len(pairs.chances))
     for side, kind in enumerate((SPLIT, MERGE)):
         sizes, own = pairs.mean(side, _standard_sizes(pairs, side)), pairs.kinds == kind
@@ -54,7 +54,7 @@ def readiness(pairs: GroupComparison) -> np.ndarray:
 
 
 def loss_rates(pairs: GroupComparison, side: int, shared: np.ndarray, later: int | None) -> np.ndarray:
-    """Each object's chance of having no partner, if it lies in tissue that both show, as `shared` say they do."""
+    """Each object's chance of having no partner, if it lies in `shared` tissue."""
     edge, sizes = pairs.placement.at_edge[side].astype(int), _standard_sizes(pairs, side)
     lost = shared * (1 - pairs.matched[side])
     rates = (np.bincount(edge, lost, 2) * [_UNNATURAL if side == later else 1, 1] + _LOST) / (

@@ -40,7 +40,7 @@ class Variation:
 
     @cached_property
     def _misses(self) -> tuple[np.ndarray, np.ndarray]:
-        """Squared distances between the two sides' centres, evened out over directions, and their variances."""
+        """Squared distances between the sides' centres, evened out over directions, and their variances."""
         pairs, ndim = self.pairs, self.pairs.ndim
         typical, rows = np.median(pairs.placement.bodies[1].radius), pairs.sample
         squared = (pairs.offsets**2).sum(1)
@@ -162,7 +162,7 @@ class Variation:
         among: np.ndarray | None = None,
         radii: np.ndarray | None = None,
     ) -> np.ndarray:
-        """Of a residual whose square each candidate has, as a power of the radius: the candidates', or `radii`."""
+        """Of the candidates' residuals, as a power of the radius: at their own radii, or at `radii`."""
         pairs = self.pairs
         rows = pairs.sample if among is None else pairs.sample[among[pairs.sample]]
         weights, log_radii = pairs.chances[rows], np.log(pairs.radii[rows])

@@ -1,7 +1,8 @@
 """Poses from how outlines overlap, for a handful of objects or for two cuts whose centres do not agree.
 
 Each object's mismatch is ranked among those that wrong poses give: poses that shift the whole a little,
-or each object among its neighbours, and poses that turn it within its own outline, which keeps the shell of an embryo in place.
+or each object among its neighbours, and poses that turn it within its own outline, which keeps the shell of
+an embryo in place.
 """
 
 from dataclasses import replace

@@ -153,7 +153,7 @@ def weighed(proposal: Proposal, a: Pyramid, b: Pyramid) -> PixelPose:
 
 
 def resemblance(pose: PixelPose) -> tuple[float, int]:
-    """How much better the two pictures correlate as wholes than when slid apart, and how many sites they have."""
+    """How much better the two correlate as wholes than when slid apart, and how many sites they have."""
     for a, b in level_pairs(pose.a, pose.b, pose.affine.scale, 2**14 * 4 ** (len(pose.linear) - 2))[-1:]:
         own, places = a.detail[a.valid], pose.affine(np.argwhere(a.valid) * a.voxel) / b.voxel
         correlations = []

@@ -1,4 +1,4 @@
-"""Propose poses from the pixels in ever wider rounds, and follow those that the judge accepts into one flow."""
+"""Propose poses from the pixels in ever wider rounds, and follow the accepted ones into one flow."""
 
 from collections.abc import Iterator
 from dataclasses import replace
