@@ -146,17 +146,29 @@ def _plan(
         linear = warp.affine.linear * a.spacing / np.array(b.spacing)[:, None]
         sides = tile_sides(tile, a.spacing, linear)
         margin = np.minimum(context / np.array(a.spacing), sides / 2)
-        objects, links = np.flatnonzero(pieces == number), start.links[np.isin(start.links[:, 0],
-        piece.nodes)] cells = pd.DataFrame((centres[objects] // sides).astype(int)) for rows in
-        cells.groupby(list(cells)).indices.values(): own = objects[rows] box = box_around(centres[own],
-        reach[own] + margin, a.shape) near = warp.index.query_ball_point( box.mean(0) * a.spacing,
-        np.max(np.ptp(box, 0) * a.spacing), np.inf ) anchors = np.sort(np.array(near, np.intp)) nodes =
-        piece.nodes[anchors] anchors = anchors[((centres[nodes] >= box[0]) & (centres[nodes] <
-        box[1])).all(1)] if not len(anchors): continue landed = warp.at(centres[own] * a.spacing)[0] /
-        b.spacing room = (reach[own] + margin) @ np.abs(linear).T far_box = box_around(landed, room, b.shape)
-        if np.ptp(far_box, 0).min() == 0: continue names = names_of(a, links[anchors, 0]), names_of(b,
-        links[anchors, 1]) pose = piece.weights[anchors], warp.affine.linear, piece.probability tile_of[own] =
-        len(tiles) tiles.append(ObjectTile((box, far_box), (a.spacing, b.spacing), names, *pose))
+        objects = np.flatnonzero(pieces == number)
+        links = start.links[np.isin(start.links[:, 0], piece.nodes)]
+        cells = pd.DataFrame((centres[objects] // sides).astype(int))
+        for rows in cells.groupby(list(cells)).indices.values():
+            own = objects[rows]
+            box = box_around(centres[own], reach[own] + margin, a.shape)
+            near = warp.index.query_ball_point(
+                box.mean(0) * a.spacing, np.max(np.ptp(box, 0) * a.spacing), np.inf
+            )
+            anchors = np.sort(np.array(near, np.intp))
+            nodes = piece.nodes[anchors]
+            anchors = anchors[((centres[nodes] >= box[0]) & (centres[nodes] < box[1])).all(1)]
+            if not len(anchors):
+                continue
+            landed = warp.at(centres[own] * a.spacing)[0] / b.spacing
+            room = (reach[own] + margin) @ np.abs(linear).T
+            far_box = box_around(landed, room, b.shape)
+            if np.ptp(far_box, 0).min() == 0:
+                continue
+            names = names_of(a, links[anchors, 0]), names_of(b, links[anchors, 1])
+            pose = piece.weights[anchors], warp.affine.linear, piece.probability
+            tile_of[own] = len(tiles)
+            tiles.append(ObjectTile((box, far_box), (a.spacing, b.spacing), names, *pose))
     return tiles, tile_of
 
 
