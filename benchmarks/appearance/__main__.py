@@ -18,7 +18,7 @@ from skimage import io, transform
 
 import napari_regionmatch as rm
 from napari_regionmatch.collection.cuts import normalised_cut
-from napari_regionmatch.similar.dag import Dag, Skeleton
+from napari_regionmatch.similar.dag import Dag, PrunedTree
 from napari_regionmatch.similar.published_scores import Attributes, pair_scores
 from napari_regionmatch.similar.recursion import Closure, Recursion
 
@@ -121,7 +121,7 @@ def speed(cases):
     """CPU milliseconds for two built trees, and the peak of traced memory."""
     (a, _), (b, _), *_ = list(cases.masked.values())[1]
     large = [cases.tree(tree.image, 10 * cases.nodes) for tree in (a, b)]
-    regions = [Dag.of(Skeleton.of(tree)).regions for tree in (a, b)]
+    regions = [Dag.of(PrunedTree.of(tree)).regions for tree in (a, b)]
     replicator = rivals.Product(rivals.PUBLISHED.updated({"solver": "replicator"}))
     rows = {
         "plain numpy": {"ms": _milliseconds(lambda: naive.similarities(*regions), 1)},
@@ -143,7 +143,7 @@ def optimum(cases):
     shares = {"fast": [], "replicator": []}
     images = [tree.image for _, tree in cases.collection]
     for pair in list(pairwise(images))[::8]:
-        a, b = (Dag.of(Skeleton.of(cases.tree(image, min(30, cases.nodes)))) for image in pair)
+        a, b = (Dag.of(PrunedTree.of(cases.tree(image, min(30, cases.nodes)))) for image in pair)
         best = naive.similarities(a.regions, b.regions, clique=naive.exact_clique)[-1, -1]
         scores = pair_scores(
             Attributes.of(a, rivals.PUBLISHED), Attributes.of(b, rivals.PUBLISHED), rivals.PUBLISHED

@@ -14,10 +14,10 @@ import napari_regionmatch as rm
 from napari_regionmatch.problem import Problem
 from napari_regionmatch.similar import tree_distance as distance
 from napari_regionmatch.similar.appearance import answer, occurrences, published_pairs
-from napari_regionmatch.similar.dag import Dag, Skeleton
+from napari_regionmatch.similar.dag import Dag, PrunedTree
 from napari_regionmatch.similar.published_scores import Attributes, matching_costs
 from napari_regionmatch.similar.recursion import Closure
-from napari_regionmatch.similar.region_pairs import Pair
+from napari_regionmatch.similar.region_pairs import RegionPair
 
 PUBLISHED = rm.Settings(method="appearance", preset="published")
 
@@ -47,14 +47,14 @@ class OneToOne(Product):
     settings: rm.Settings = field(default=PUBLISHED)
 
     def dag(self, tree):
-        return Dag.of(Skeleton.of(tree), mergers=False)
+        return Dag.of(PrunedTree.of(tree), mergers=False)
 
     def match(self, a, b):
         return answer(problem(a, b), published_pairs(problem(a, b), self.dag(a), self.dag(b)))
 
     def summarise(self, tree):
         dag = self.dag(tree)
-        return distance.AttributedTree(len(dag.skeleton), Closure.of(dag), Attributes.of(dag, PUBLISHED))
+        return distance.AttributedTree(len(dag.pruned), Closure.of(dag), Attributes.of(dag, PUBLISHED))
 
 
 @dataclass
@@ -68,8 +68,8 @@ class Thresholding(OneToOne):
         attributes = Attributes.of(plain, PUBLISHED)
         costs = matching_costs(attributes, attributes, PUBLISHED)[np.arange(len(plain)), plain.parents]
         kept = np.zeros(len(tree), bool)
-        kept[plain.skeleton.nodes] = costs >= self.epsilon
-        return Dag.of(Skeleton.of(tree, kept), mergers=False)
+        kept[plain.pruned.nodes] = costs >= self.epsilon
+        return Dag.of(PrunedTree.of(tree, kept), mergers=False)
 
 
 @dataclass
@@ -77,13 +77,13 @@ class BruteForce(OneToOne):
     """Mergers of any siblings, adjacent or not: all of them up to five children, and 25 beyond that."""
 
     def dag(self, tree):
-        skeleton, mergers = Skeleton.of(tree), []
-        for parent in np.unique(skeleton.parents):
-            children = np.flatnonzero(skeleton.parents[:-1] == parent).tolist()
+        pruned, mergers = PrunedTree.of(tree), []
+        for parent in np.unique(pruned.parents):
+            children = np.flatnonzero(pruned.parents[:-1] == parent).tolist()
             mergers += islice(
                 (s for size in range(2, len(children)) for s in combinations(children, size)), 25
             )
-        return Dag.with_mergers(skeleton, mergers)
+        return Dag.with_mergers(pruned, mergers)
 
 
 class Embedding:
@@ -93,7 +93,7 @@ class Embedding:
 
     def summarise(self, tree):
         """Each path from a leaf upwards is an axis, and an edge is as long as its two ends cost to match."""
-        dag = Dag.of(Skeleton.of(tree), mergers=False)
+        dag = Dag.of(PrunedTree.of(tree), mergers=False)
         attributes, parents = Attributes.of(dag, PUBLISHED), dag.parents
         lengths = matching_costs(attributes, attributes, PUBLISHED)[np.arange(len(dag)), parents].clip(0, 4)
         path = np.arange(len(dag))
@@ -121,7 +121,7 @@ class Embedding:
         np.add.at(quality, (rows, columns), 1 / (1 + costs))
         chosen = occurrences(quality[:-1, :-1], dag_a.overlaps, dag_b.overlaps)
         return answer(
-            problem(a, b), [Pair(dag_a.nodes(r), dag_b.nodes(s), quality[r, s], 0.5) for r, s in chosen]
+            problem(a, b), [RegionPair(dag_a.nodes(r), dag_b.nodes(s), quality[r, s], 0.5) for r, s in chosen]
         )
 
     def _flow(self, first, second):

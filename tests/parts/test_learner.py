@@ -5,10 +5,17 @@ import pytest
 from scipy.optimize import minimize
 
 from napari_regionmatch.parts import methods
-from napari_regionmatch.parts.gradients import Grid, Pyramid
-from napari_regionmatch.parts.harg import Graph, Marks, Match, Weights, best_match, histogram_affinity
+from napari_regionmatch.parts.gradients import ChannelPyramid, Grid
+from napari_regionmatch.parts.harg import (
+    Annotation,
+    Assignment,
+    AttributedGraph,
+    GraphWeights,
+    best_match,
+    histogram_affinity,
+)
 from napari_regionmatch.parts.histograms import LENGTH_BINS, edge_histograms
-from napari_regionmatch.parts.shape import Frame, Shape
+from napari_regionmatch.parts.shape_model import Frame, ShapeModel
 from napari_regionmatch.parts.ssvm import fit_ssvm
 
 
@@ -43,23 +50,25 @@ def test_an_edge_falls_in_its_log_polar_bins():
 def test_a_ramp_fills_one_gradient_bin(degrees):
     rows, columns = np.indices((60, 60))
     ramp = rows * np.sin(np.radians(degrees)) + columns * np.cos(np.radians(degrees))
-    cell = Pyramid(ramp).histograms(Grid.around(np.array([30, 30]), 6 * np.eye(2), (3, 3)))[1, 1]
+    cell = ChannelPyramid(ramp).histograms(Grid.around(np.array([30, 30]), 6 * np.eye(2), (3, 3)))[1, 1]
     assert cell[round(degrees / 22.5)] > 0.97 * cell.sum()
 
 
 def random_graph(ndim, directed, rng):
-    shape = Shape.fit(rng.normal(rng.normal(size=(5, ndim)), 0.2, (6, 5, ndim)), False, False)[0]
+    shape = ShapeModel.fit(rng.normal(rng.normal(size=(5, ndim)), 0.2, (6, 5, ndim)), False, False)[0]
     radii = rng.uniform(0.2, 1, 9) if directed else None
     frame, rest = Frame(np.zeros(ndim), np.eye(ndim)), rng.normal(shape.mean, 0.1)
-    graph = Graph(rng.normal(size=(9, ndim)), rng.random((9, 3)), frame, shape, None, radii, rest, -0.7)
-    blank = Match(graph, np.arange(5)).features()
+    graph = AttributedGraph(
+        rng.normal(size=(9, ndim)), rng.random((9, 3)), frame, shape, None, radii, rest, -0.7
+    )
+    blank = Assignment(graph, np.arange(5)).features()
     return graph, blank.like(rng.random(len(blank.flat())))
 
 
 @pytest.mark.parametrize(("ndim", "directed"), [(2, False), (2, True), (3, False)])
 def test_the_solver_scores_weights_times_features_plus_the_loss(ndim, directed):
     graph, weights = random_graph(ndim, directed, np.random.default_rng(ndim))
-    marks = Marks(graph.places[:5], 1e-6)
+    marks = Annotation(graph.places[:5], 1e-6)
     match = best_match(weights, [graph], marks)
     assert marks.loss(match) == pytest.approx(np.mean(match.nodes != np.arange(5)))
     assert match.score == pytest.approx(
@@ -86,14 +95,14 @@ def test_the_spectral_gradient_is_that_of_the_true_eigenvector():
 
 
 def test_the_comparisons_have_the_papers_numbers_of_weights():
-    reference = Weights(np.ones((10, 128)), np.ones((2, 45, 31)), np.zeros(3))
+    reference = GraphWeights(np.ones((10, 128)), np.ones((2, 45, 31)), np.zeros(3))
     assert methods._weighting(reference, shared=True).shape[1] == 128 + 2
     assert methods._weighting(reference, shared=False).shape[1] == 10 * 128 + 90 * 2
 
 
 def test_a_large_shape_is_sparse_and_its_terms_add_up_to_the_density():
     rng = np.random.default_rng(0)
-    shape = Shape.fit(rng.normal(rng.normal(size=(120, 2)), 0.02, (4, 120, 2)), False, False)[0]
+    shape = ShapeModel.fit(rng.normal(rng.normal(size=(120, 2)), 0.02, (4, 120, 2)), False, False)[0]
     places = rng.normal(shape.mean, 0.05)
     moves, precision = (places - shape.mean).ravel(), shape.precision.reshape(240, 240)
     assert len(shape.edges) < 20 * 120 and np.linalg.eigvalsh(precision)[0] > 0
@@ -104,6 +113,6 @@ def test_a_large_shape_is_sparse_and_its_terms_add_up_to_the_density():
 
 def test_a_missing_part_is_placed_by_the_others():
     rng = np.random.default_rng(0)
-    shape = Shape.fit(rng.normal(rng.normal(size=(8, 2)), 0.01, (5, 8, 2)), False, False)[0]
+    shape = ShapeModel.fit(rng.normal(rng.normal(size=(8, 2)), 0.01, (5, 8, 2)), False, False)[0]
     places = 1.1 * shape.mean + 0.1
     assert shape.completed(np.r_[[[np.nan] * 2], places[1:]]) == pytest.approx(places, abs=0.02)

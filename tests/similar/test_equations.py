@@ -10,7 +10,7 @@ import napari_regionmatch as rm
 from benchmarks.appearance import naive
 from benchmarks.appearance.creatures import creature
 from napari_regionmatch.similar.appearance import occurrences
-from napari_regionmatch.similar.dag import Dag, Skeleton, bounded_mergers
+from napari_regionmatch.similar.dag import Dag, PrunedTree, bounded_mergers
 from napari_regionmatch.similar.published_scores import (
     Attributes,
     matching_costs,
@@ -26,7 +26,7 @@ ROOTS = np.array([[-1, -1]])
 
 
 def dag(labels, image=None):
-    return Dag.of(Skeleton.of(rm.build_tree(image, labels=np.array(labels))))
+    return Dag.of(PrunedTree.of(rm.build_tree(image, labels=np.array(labels))))
 
 
 def worked_pair():
@@ -37,7 +37,7 @@ def worked_pair():
 
 
 def test_costs_of_equations_9_and_11_by_hand():
-    a, b = (Attributes.of(Dag.of(Skeleton.of(tree)), PUBLISHED) for tree in worked_pair())
+    a, b = (Attributes.of(Dag.of(PrunedTree.of(tree)), PUBLISHED) for tree in worked_pair())
     # A's object: mean 4, variance 1. Its parent: mean 2, variance 68/8 - 4 = 4.5.
     # B's object: mean 6, variance 9. Its parent: mean 1.5, variance 180/16 - 2.25 = 9.
     # A 2 x 2 square has m20 = m02 = 1 and no odd moments, so I = (1/4^4, 0, 0, 0).
@@ -85,16 +85,16 @@ def test_every_triangle_has_the_same_moment_invariants():
 def test_siblings_are_adjacent_within_a_twentieth_of_their_parent(gap, mergers):
     labels = np.zeros((100, 100), int)
     labels[10:20, 10:20], labels[10:20, 20 + gap : 40] = 1, 2
-    assert bounded_mergers(Skeleton.of(rm.build_tree(labels=labels))) == mergers
-    assert bounded_mergers(Skeleton.of(rm.build_tree(labels=labels.T[::-1]))) == mergers
+    assert bounded_mergers(PrunedTree.of(rm.build_tree(labels=labels))) == mergers
+    assert bounded_mergers(PrunedTree.of(rm.build_tree(labels=labels.T[::-1]))) == mergers
 
 
 def test_mergers_are_connected_and_inherit_their_sources_children():
     cells = np.kron([[1, 2, 3]], np.ones((10, 10), int))
     nuclei = np.zeros_like(cells)
     nuclei[4:6, 4:6] = 7
-    graph = Dag.of(Skeleton.of(rm.build_tree(labels=[cells, nuclei])))
-    names = [tuple(graph.skeleton.tree.labels[graph.nodes(r)]) for r in range(len(graph))]
+    graph = Dag.of(PrunedTree.of(rm.build_tree(labels=[cells, nuclei])))
+    names = [tuple(graph.pruned.tree.labels[graph.nodes(r)]) for r in range(len(graph))]
     assert set(names) == {(7,), (1,), (2,), (3,), (1, 2), (2, 3), (1, 2, 3), (0,)}
     merger = names.index((1, 2))
     assert [names[r] for r in np.flatnonzero(graph.closure[merger])] == [(7,)]
@@ -123,7 +123,7 @@ def test_replicator_dynamics_prefer_two_good_pairs_to_one_better():
 @pytest.mark.parametrize("seed", range(4))
 def test_recursion_reaches_the_exact_optimum(seed):
     images = [creature(kind, seed)[0][::2, ::2] for kind in ("duck", "beetle")]
-    a, b = (Dag.of(Skeleton.of(rm.build_tree(image, max_nodes=16))) for image in images)
+    a, b = (Dag.of(PrunedTree.of(rm.build_tree(image, max_nodes=16))) for image in images)
     exact = naive.similarities(a.regions, b.regions, clique=naive.exact_clique)
     scores = pair_scores(Attributes.of(a, PUBLISHED), Attributes.of(b, PUBLISHED), PUBLISHED)
     for solver, share in (("fast", 0.99), ("replicator", 0.5)):

@@ -7,9 +7,9 @@ from scipy import ndimage as ndi
 from skimage.transform import resize
 
 from ..progress import report
-from .gradients import Grid, Pyramid
-from .harg import Graph
-from .shape import Frame, Shape
+from .gradients import ChannelPyramid, Grid
+from .harg import AttributedGraph
+from .shape_model import Frame, ShapeModel
 
 SIDE = 200  # pixels, at which blobs are detected
 RADIUS = 6  # times the detector's scale
@@ -18,7 +18,7 @@ BORDER = 0.05
 MAX_BLOBS = 1000
 
 
-def blob_graph(image: Pyramid, shape: Shape, turn: np.ndarray) -> Graph:
+def blob_graph(image: ChannelPyramid, shape: ShapeModel, turn: np.ndarray) -> AttributedGraph:
     """The graph of all blobs, with gradients and edges measured along the axes of `turn`."""
     if "blobs" not in image.kept:
         image.kept["blobs"] = _detect(image)
@@ -27,12 +27,12 @@ def blob_graph(image: Pyramid, shape: Shape, turn: np.ndarray) -> Graph:
         report("Describing blobs")
         image.kept[key] = np.array([_sift(image, blob[:2], 1.5 * blob[2] * turn) for blob in blobs])
     frame = Frame(np.zeros(2), turn)
-    return Graph(
+    return AttributedGraph(
         frame.places(blobs[:, :2]), cast(np.ndarray, image.kept[key]), frame, shape, radii=blobs[:, 2]
     )
 
 
-def _detect(image: Pyramid) -> np.ndarray:
+def _detect(image: ChannelPyramid) -> np.ndarray:
     """Rows of (row, column, radius), where the Hessian's determinant peaks in place and scale."""
     report("Detecting blobs")
     zoom = np.sqrt(np.prod(image.shape, dtype=float)) / SIDE
@@ -53,7 +53,7 @@ def _detect(image: Pyramid) -> np.ndarray:
     return np.c_[share[keep] * image.shape - 0.5, RADIUS * zoom * scales[peaks[keep, 0]]]
 
 
-def _sift(image: Pyramid, centre: np.ndarray, axes: np.ndarray) -> np.ndarray:
+def _sift(image: ChannelPyramid, centre: np.ndarray, axes: np.ndarray) -> np.ndarray:
     """4 x 4 histograms of 8 directions, over the square `centre + axes @ [±1, ±1]`."""
     fine = image.histograms(Grid.around(centre, axes / 2, (4, 4)))
     bins = (fine[..., ::2] + (fine[..., 1::2] + np.roll(fine[..., 1::2], 1, -1)) / 2).ravel()

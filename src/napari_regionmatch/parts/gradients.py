@@ -33,7 +33,7 @@ class Grid(NamedTuple):
         return (pixels - self.origin) @ np.linalg.inv(self.axes).T
 
 
-class Pyramid:
+class ChannelPyramid:
     """A 2D image, grey or with channels, scaled to about 0-1 and halved again and again."""
 
     def __init__(self, image: ArrayLike, channel_axis: int | None = None) -> None:

@@ -13,14 +13,14 @@ import numpy as np
 from .affinity import Affinity
 from .histograms import INPUT_WIDTH, edge_histograms, edge_scores
 from .local_search import search
-from .shape import Frame, Shape
+from .shape_model import Frame, ShapeModel
 
 CANDIDATES = 50
 TETHER = 0.4  # how far from its place of rest a part is first sought, in radii
 
 
 @dataclass(frozen=True, eq=False)
-class Graph:
+class AttributedGraph:
     """The m nodes found in one specimen, seen in one frame.
 
     Attributes
@@ -28,7 +28,7 @@ class Graph:
     places : (m, ndim) array
     descriptors : (m, D) array
     frame : Frame
-    shape : Shape
+    shape : ShapeModel
         What the places are held against.
     candidates : (n, K) int array, optional
         The nodes that each part may take. By default, its best 50 by descriptor.
@@ -44,7 +44,7 @@ class Graph:
     places: np.ndarray
     descriptors: np.ndarray
     frame: Frame
-    shape: Shape
+    shape: ShapeModel
     candidates: np.ndarray | None = None
     radii: np.ndarray | None = None
     rest: np.ndarray | None = None
@@ -64,7 +64,7 @@ class Graph:
         return np.where(nodes[..., None] >= 0, self.places[nodes], rest[:, None])
 
 
-class Weights(NamedTuple):
+class GraphWeights(NamedTuple):
     """A model, or equally the features of one match.
 
     Attributes
@@ -82,15 +82,15 @@ class Weights(NamedTuple):
     def flat(self) -> np.ndarray:
         return np.concatenate([field.ravel() for field in self])
 
-    def like(self, flat: np.ndarray) -> "Weights":
+    def like(self, flat: np.ndarray) -> "GraphWeights":
         fields = np.split(flat, np.cumsum([self.nodes.size, self.edges.size]))
-        return Weights(*(field.reshape(old.shape) for field, old in zip(fields, self)))
+        return GraphWeights(*(field.reshape(old.shape) for field, old in zip(fields, self)))
 
 
-class Match(NamedTuple):
+class Assignment(NamedTuple):
     """The node of a graph, or -1, that plays each part."""
 
-    graph: Graph
+    graph: AttributedGraph
     nodes: np.ndarray
     score: float = 0.0
 
@@ -103,11 +103,11 @@ class Match(NamedTuple):
     def points(self) -> np.ndarray:
         return self.graph.frame.points(self.places)
 
-    def responses(self, weights: Weights) -> np.ndarray:
+    def responses(self, weights: GraphWeights) -> np.ndarray:
         """(n,) the node score of each part."""
         return (self.graph.descriptors[self.nodes] * weights.nodes).sum(1) * (self.nodes >= 0)
 
-    def features(self, width: float = INPUT_WIDTH) -> Weights:
+    def features(self, width: float = INPUT_WIDTH) -> GraphWeights:
         """What the weights multiply to give this match's score."""
         graph, nodes, found = self.graph, self.nodes, self.nodes >= 0
         places = graph.placed(nodes[:, None])
@@ -117,26 +117,26 @@ class Match(NamedTuple):
             for from_, to in graph.ends()
         ]
         terms = sum(part.sum() for part in graph.shape.terms(places)), graph.odds, (~found).sum()
-        return Weights(graph.descriptors[nodes] * found[:, None], np.array(edges), np.array(terms))
+        return GraphWeights(graph.descriptors[nodes] * found[:, None], np.array(edges), np.array(terms))
 
 
-class Marks(NamedTuple):
+class Annotation(NamedTuple):
     """Where the parts truly are (NaN where unmarked), and how near counts as right."""
 
     points: np.ndarray
     tolerance: float
 
-    def losses(self, graph: Graph, nodes: np.ndarray) -> np.ndarray:
+    def losses(self, graph: AttributedGraph, nodes: np.ndarray) -> np.ndarray:
         """(n, K) what each choice adds to the share of marked parts that are wrong."""
         marked = ~np.isnan(self.points[:, :1])
         away = np.linalg.norm(graph.frame.points(graph.places[nodes]) - self.points[:, None], axis=-1)
         return ((away > self.tolerance) | (nodes < 0)) * marked / marked.sum()
 
-    def loss(self, match: Match) -> float:
+    def loss(self, match: Assignment) -> float:
         return float(self.losses(match.graph, match.nodes[:, None]).sum())
 
 
-def histogram_affinity(weights: Weights, graph: Graph) -> Affinity:
+def histogram_affinity(weights: GraphWeights, graph: AttributedGraph) -> Affinity:
     """The scores of all candidates, but for the shape's density."""
     if (targets := graph.candidates) is None:
         scores = weights.nodes @ graph.descriptors.T
@@ -154,13 +154,18 @@ def histogram_affinity(weights: Weights, graph: Graph) -> Affinity:
 
 
 def best_match(
-    weights: Weights, graphs: Iterable[Graph], marks: Marks | None = None, reward: float = 1.0
-) -> Match:
+    weights: GraphWeights,
+    graphs: Iterable[AttributedGraph],
+    marks: Annotation | None = None,
+    reward: float = 1.0,
+) -> Assignment:
     """The match that scores highest in any of the graphs. With `marks`, its loss is rewarded as well."""
     return max((_solve(weights, graph, marks, reward) for graph in graphs), key=lambda match: match.score)
 
 
-def _solve(weights: Weights, graph: Graph, marks: Marks | None, reward: float) -> Match:
+def _solve(
+    weights: GraphWeights, graph: AttributedGraph, marks: Annotation | None, reward: float
+) -> Assignment:
     affinity, start = histogram_affinity(weights, graph), None
     if marks is not None:
         affinity.nodes[:] += reward * marks.losses(graph, affinity.targets)
@@ -173,4 +178,4 @@ def _solve(weights: Weights, graph: Graph, marks: Marks | None, reward: float) -
         affinity.nodes[:] += stiffness * nodes
         affinity.pairs[:] += stiffness * pairs
     slots = search(affinity, start)
-    return Match(graph, affinity.chosen(slots), affinity.score(slots) + weights.terms[1] * graph.odds)
+    return Assignment(graph, affinity.chosen(slots), affinity.score(slots) + weights.terms[1] * graph.odds)

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from ..progress import report
 from .affinity import Affinity
-from .harg import Graph, Marks, Match, Weights, best_match, histogram_affinity
+from .harg import Annotation, Assignment, AttributedGraph, GraphWeights, best_match, histogram_affinity
 from .histograms import LENGTH_BINS, MODEL_WIDTH
 from .ssvm import fit_ssvm
 
@@ -19,27 +19,27 @@ ALWAYS_MATCH = np.array([0, 0, -1e3])  # the paper has no shape term, and leaves
 COSTS = {"shape-ssvm": 10.0, "harg-ssvm": 0.1, "dw-ssvm": 1.0, "sw-ssvm": 30.0}  # the SVM's C
 
 
-class Example(NamedTuple):
+class MarkedExample(NamedTuple):
     """A training specimen: the graphs to search, its marks, and the match that is right."""
 
-    graphs: Sequence[Graph]
-    marks: Marks
-    truth: Match
+    graphs: Sequence[AttributedGraph]
+    marks: Annotation
+    truth: Assignment
 
 
-def averaged(examples: Sequence[Example]) -> Weights:
+def averaged(examples: Sequence[MarkedExample]) -> GraphWeights:
     """The examples' mean histograms."""
     features = [example.truth.features(MODEL_WIDTH) for example in examples]
     found = np.array([example.truth.nodes >= 0 for example in examples])
     linked = found[:, examples[0].truth.graph.shape.edges].all(2)
-    return Weights(
+    return GraphWeights(
         sum(one.nodes for one in features) / np.maximum(found.sum(0), 1)[:, None],
         sum(one.edges for one in features) / np.maximum(linked.sum(0), 1)[:, None],
         ALWAYS_MATCH,
     )
 
 
-def train(method: Method, examples: Sequence[Example], prior: Weights) -> Weights:
+def train(method: Method, examples: Sequence[MarkedExample], prior: GraphWeights) -> GraphWeights:
     """Fit weights by `method`. Only the two "shape" methods use `prior`, and stay near it."""
     if method == "shape":
         return prior
@@ -52,7 +52,7 @@ def train(method: Method, examples: Sequence[Example], prior: Weights) -> Weight
     mean = averaged(examples)
     if method == "averaged":
         return mean
-    nothing = Weights(0 * mean.nodes, 0 * mean.edges, ALWAYS_MATCH)
+    nothing = GraphWeights(0 * mean.nodes, 0 * mean.edges, ALWAYS_MATCH)
     if method == "harg-ssvm":
         return _ssvm(examples, nothing, everything, mean.flat() @ everything, COSTS[method])
     fullest = max(examples, key=lambda example: (example.truth.nodes >= 0).sum())
@@ -63,7 +63,7 @@ def train(method: Method, examples: Sequence[Example], prior: Weights) -> Weight
     return nothing.like(nothing.flat() + basis @ factors)
 
 
-def _weighting(reference: Weights, shared: bool) -> sparse.csr_array:
+def _weighting(reference: GraphWeights, shared: bool) -> sparse.csr_array:
     """The map from factors to weights on one graph: one per descriptor bin, then for lengths and directions.
 
     Unless they are `shared`, each node and each edge has factors of its own.
@@ -80,16 +80,16 @@ def _weighting(reference: Weights, shared: bool) -> sparse.csr_array:
 
 
 def _ssvm(
-    examples: Sequence[Example],
-    offset: Weights,
+    examples: Sequence[MarkedExample],
+    offset: GraphWeights,
     basis: sparse.csr_array,
     start: np.ndarray,
     cost: float,
     max_passes: int = 30,
-) -> Weights:
+) -> GraphWeights:
     """Learn the weights `offset + basis @ factors` by loss-augmented inference."""
 
-    def oracle(example: Example, truth: np.ndarray, factors: np.ndarray) -> tuple[np.ndarray, float]:
+    def oracle(example: MarkedExample, truth: np.ndarray, factors: np.ndarray) -> tuple[np.ndarray, float]:
         rival = best_match(offset.like(offset.flat() + basis @ factors), example.graphs, example.marks)
         lead = truth - rival.features().flat()
         return lead @ basis, example.marks.loss(rival) - lead @ offset.flat()
@@ -99,7 +99,9 @@ def _ssvm(
     return offset.like(offset.flat() + basis @ factors)
 
 
-def _spectral(examples: Sequence[Example], nothing: Weights, basis: sparse.csr_array) -> np.ndarray:
+def _spectral(
+    examples: Sequence[MarkedExample], nothing: GraphWeights, basis: sparse.csr_array
+) -> np.ndarray:
     """Shared factors that turn the affinity's leading eigenvector towards the truth, by gradient ascent.
 
     After Leordeanu, Sukthankar and Hebert, IJCV 2012. Candidates stay those of the unweighted graph.

@@ -13,23 +13,23 @@ from ..tree.build import build_tree
 from ..tree.points import as_points
 from ..tree.tree import Tree
 from .blobs import blob_graph
-from .gradients import Pyramid
-from .harg import Graph, Match, Weights, best_match
-from .nodes import ANGLES, Nodes, orientations
+from .gradients import ChannelPyramid
+from .harg import Assignment, AttributedGraph, GraphWeights, best_match
+from .node_set import ANGLES, NodeSet, orientations
 from .parts import Parts
 from .rrwm import best_slots
-from .shape import COMPLETE_UP_TO, Frame, Shape
+from .shape_model import COMPLETE_UP_TO, Frame, ShapeModel
 from .templates import JITTER, Templates
 
 TURN_COST = 10.0  # nats by which a turned match must win where all examples lay one way up
 
 
-class Fit(NamedTuple):
+class FittedWeights(NamedTuple):
     """Weights, and how examples fared when each was left out of the mean shape and templates.
 
     Attributes
     ----------
-    weights : Weights
+    weights : GraphWeights
     scores : (N,) array
         The score of each example's best match.
     right : (N,) array
@@ -38,7 +38,7 @@ class Fit(NamedTuple):
         The node score of each part in it.
     """
 
-    weights: Weights
+    weights: GraphWeights
     scores: np.ndarray
     right: np.ndarray
     responses: np.ndarray
@@ -57,13 +57,13 @@ class GraphModel:
     rotate : bool or None
         Whether specimens lie any way up. With None, they are turned only if they do not fit upright.
     mirror : bool
-    shape : Shape
-    layout : Fit
+    shape : ShapeModel
+    layout : FittedWeights
         For matching given points or regions.
-    looks : Fit or None
+    appearance : FittedWeights or None
         For searching images.
     templates : Templates or None
-        The detector of `looks`. Without it, that is the paper's blobs.
+        The detector of `appearance`. Without it, that is the paper's blobs.
     """
 
     names: tuple[str, ...]
@@ -71,9 +71,9 @@ class GraphModel:
     method: str
     rotate: bool | None
     mirror: bool
-    shape: Shape
-    layout: Fit
-    looks: Fit | None = None
+    shape: ShapeModel
+    layout: FittedWeights
+    appearance: FittedWeights | None = None
     templates: Templates | None = None
 
     def __repr__(self) -> str:
@@ -92,7 +92,9 @@ class GraphModel:
         """What the model holds, and how well it found the parts of examples that it had not seen."""
         pose = "any way up" if self.rotate else "one way up"
         text = f"{len(self.names)} parts in {self.ndim}D, from {len(self.shape.examples)} examples, {pose}."
-        fit, where = (self.looks, "in its image") if self.looks else (self.layout, "among its marks")
+        fit, where = (
+            (self.appearance, "in its image") if self.appearance else (self.layout, "among its marks")
+        )
         if len(fit.right):
             text += f" With each left out in turn, {fit.right.mean():.0%} of its parts were found {where}."
         return text
@@ -105,7 +107,7 @@ class GraphModel:
 
     def strengths(self) -> tuple[np.ndarray, np.ndarray]:
         """From 0 to 1, how much each part and each of `shape.edges` adds to a good match."""
-        fit = self.looks or self.layout
+        fit = self.appearance or self.layout
         edges = (fit.weights.edges.clip(0) ** 2).sum((0, 2))
         nodes = np.linalg.norm(fit.weights.nodes, axis=1)
         if self.templates is not None and len(fit.responses):
@@ -144,14 +146,14 @@ class GraphModel:
         if points is not None:
             if image is not None or labels is not None:
                 raise ValueError("Give points alone, without an image or labels.")
-            return self._among(Nodes(as_points(points, "points")))
+            return self._among(NodeSet(as_points(points, "points")))
         if labels is not None:
             if isinstance(image, Tree):
                 raise ValueError("Give a tree or labels, not both.")
             image = build_tree(image, labels=labels, spacing=spacing, channel_axis=channel_axis)
         if isinstance(image, Tree) and image.n_masks:
             objects = np.flatnonzero(image.mask_index == image.n_masks - 1)
-            found = self._among(Nodes.of_regions(image, objects))
+            found = self._among(NodeSet.of_regions(image, objects))
             indices = np.r_[objects, -1][found.indices]
             return replace(found, points=found.points / image.spacing, indices=indices, tree=image)
         if image is None:
@@ -163,7 +165,7 @@ class GraphModel:
             return found
         return self._with_regions(build_tree(image, spacing=spacing, channel_axis=channel_axis), found, frame)
 
-    def image_graphs(self, image: Pyramid, rotate: bool) -> list[Graph]:
+    def image_graphs(self, image: ChannelPyramid, rotate: bool) -> list[AttributedGraph]:
         """The graphs of candidates that the detector proposes."""
         turns = orientations(2, ANGLES if rotate else 1, self.mirror)
         if self.templates is None:
@@ -171,11 +173,11 @@ class GraphModel:
         return self.templates.graphs(image, self.coarse_shape, turns)
 
     @cached_property
-    def coarse_shape(self) -> Shape:
+    def coarse_shape(self) -> ShapeModel:
         """The shape, for places that are rounded to the detector's cells."""
         return replace(self.shape, jitter=JITTER)
 
-    def match_nodes(self, nodes: Nodes) -> Match:
+    def match_nodes(self, nodes: NodeSet) -> Assignment:
         """Try the cheap and likely frames first, and the rest if those fit worse than any example did."""
         weights, shape, rotate = self.layout.weights, self.shape, bool(self.rotate)
         few, ours = len(self.names) <= COMPLETE_UP_TO, bool(weights.terms[0])
@@ -202,7 +204,7 @@ class GraphModel:
             points, scores = np.full((count, self.ndim), np.nan), np.zeros(count)
         return Parts(self.names, points, scores, np.full(count, -1), None, self.ids)
 
-    def _among(self, nodes: Nodes) -> Parts:
+    def _among(self, nodes: NodeSet) -> Parts:
         if not len(nodes.points):
             return self._parts()
         if nodes.points.shape[1] != self.ndim:
@@ -211,7 +213,7 @@ class GraphModel:
             raise ValueError(f"Telling parts apart takes {least} distinct points, not {len(nodes.cloud)}.")
         order = np.lexsort(nodes.points.T)  # so that the order of the rows plays no part
         match = self.match_nodes(
-            Nodes(nodes.points[order], None if nodes.traits is None else nodes.traits[order])
+            NodeSet(nodes.points[order], None if nodes.traits is None else nodes.traits[order])
         )
         found, indices = match.nodes >= 0, np.r_[order, -1][match.nodes]
         scores = np.exp(-self.shape.surprise(self.shape.completed(match.places))[1] / 8) * found
@@ -219,16 +221,16 @@ class GraphModel:
             self._parts(np.where(found[:, None], nodes.points[indices], np.nan), scores), indices=indices
         )
 
-    def _pyramid(self, image: ArrayLike | Pyramid | None, channel_axis: int | None) -> Pyramid:
-        if self.looks is None:
+    def _pyramid(self, image: ArrayLike | ChannelPyramid | None, channel_axis: int | None) -> ChannelPyramid:
+        if self.appearance is None:
             raise ValueError(
                 "This model was learned without 2D images, so it cannot search one. Give it points or a mask."
             )
-        return image if isinstance(image, Pyramid) else Pyramid(image, channel_axis)  # type: ignore[arg-type]
+        return image if isinstance(image, ChannelPyramid) else ChannelPyramid(image, channel_axis)  # type: ignore[arg-type]
 
-    def _in_image(self, image: Pyramid) -> tuple[Parts, Frame]:
-        assert self.looks is not None
-        weights, scores, _, usual = self.looks
+    def _in_image(self, image: ChannelPyramid) -> tuple[Parts, Frame]:
+        assert self.appearance is not None
+        weights, scores, _, usual = self.appearance
         match = best_match(weights, self.image_graphs(image, bool(self.rotate)))
         if self.rotate is None and len(scores) and match.score < np.percentile(scores, 10):
             turned = best_match(weights, self.image_graphs(image, True))
@@ -250,7 +252,7 @@ class GraphModel:
         """Give each located part the region that is centred on it and has its size and shape."""
         if np.isnan(found.points).all():
             return replace(found, tree=tree)
-        regions = Nodes.of_regions(tree, np.arange(len(tree)))
+        regions = NodeSet.of_regions(tree, np.arange(len(tree)))
         away = np.linalg.norm(regions.points / tree.spacing - found.points[:, None], axis=-1)
         in_units = Frame(frame.origin, frame.axes * np.sqrt(np.prod(tree.spacing)))
         likeness = self.layout.weights.nodes @ regions.descriptors(in_units).T

@@ -16,9 +16,9 @@ from scipy import linalg
 from .._kernels import in_threads
 from ..progress import report
 from ..registration.transforms import planar_rotations
-from .gradients import Grid, Pyramid
-from .harg import Graph
-from .shape import Frame, Shape
+from .gradients import ChannelPyramid, Grid
+from .harg import AttributedGraph
+from .shape_model import Frame, ShapeModel
 
 WINDOW = 9  # cells along a template's side
 CELLS = (5, 15)  # cells per radius: to find a specimen, and then to sharpen its parts
@@ -51,7 +51,7 @@ class Templates:
 
     @classmethod
     def fit(
-        cls, images: Sequence[Pyramid], marks: np.ndarray, frames: Sequence[Frame]
+        cls, images: Sequence[ChannelPyramid], marks: np.ndarray, frames: Sequence[Frame]
     ) -> tuple["Templates", Callable[[int], "Templates"]]:
         """Also returns a function that gives the search templates without one of the examples."""
         for k, (image, frame) in enumerate(zip(images, frames), 1):
@@ -65,12 +65,12 @@ class Templates:
         ridge = np.repeat(np.exp((offsets**2).sum(0) / 18), len(background)) * covariance.diagonal().mean()
         factor = linalg.cho_factor(covariance + np.diag(0.5 * ridge + 1e-6).astype(np.float32))
 
-        marked, looks = ~np.isnan(marks[..., 0]), []
+        marked, windows = ~np.isnan(marks[..., 0]), []
         for k, (image, points, frame) in enumerate(zip(images, np.nan_to_num(marks), frames)):
             report("Learning the parts' looks", k / len(images))
             views = [_windows(image, points, frame, cells) - background for cells in CELLS]
-            looks.append(np.array(views) * marked[k, :, None, None, None])
-        total, counts = np.sum(looks, axis=0), marked.sum(0)
+            windows.append(np.array(views) * marked[k, :, None, None, None])
+        total, counts = np.sum(windows, axis=0), marked.sum(0)
         sizes = np.log2([(frame.radius / _side(image), frame.radius) for image, frame in zip(images, frames)])
 
         def whitened(sums: np.ndarray, counts: np.ndarray) -> np.ndarray:
@@ -81,29 +81,31 @@ class Templates:
 
         def held_out(k: int) -> "Templates":
             return cls(
-                whitened((total - looks[k])[:1], counts - marked[k]), background, np.delete(sizes, k, axis=0)
+                whitened((total - windows[k])[:1], counts - marked[k]),
+                background,
+                np.delete(sizes, k, axis=0),
             )
 
         return cls(whitened(total, counts), background, sizes), held_out
 
-    def graphs(self, image: Pyramid, shape: Shape, turns: np.ndarray) -> list[Graph]:
+    def graphs(self, image: ChannelPyramid, shape: ShapeModel, turns: np.ndarray) -> list[AttributedGraph]:
         """Graphs of candidates in the likeliest frames of all sizes and places, and of (T, 2, 2) `turns`."""
         tried = list(product(self._radii(image), turns))
 
-        def scan(k: int) -> tuple[float, Graph]:
+        def scan(k: int) -> tuple[float, AttributedGraph]:
             report("Searching the image", k / len(tried))
             return self._best_place(image, shape, np.multiply(*tried[k]))
 
         found = in_threads(scan, range(len(tried)))
         return [graph for _, graph in nlargest(KEPT, found, key=lambda pair: pair[0])]
 
-    def graph_at(self, image: Pyramid, shape: Shape, frame: Frame) -> Graph:
+    def graph_at(self, image: ChannelPyramid, shape: ShapeModel, frame: Frame) -> AttributedGraph:
         """The graph of candidates in a known frame."""
         margin = _margin(shape)
         grid = Grid.around(frame.origin, frame.axes / CELLS[0], (2 * margin + 1,) * 2)
         return self._graph(image, shape, grid, self._responses(image, grid, 0), np.full(2, margin))
 
-    def sharpened(self, image: Pyramid, points: np.ndarray, frame: Frame) -> np.ndarray:
+    def sharpened(self, image: ChannelPyramid, points: np.ndarray, frame: Frame) -> np.ndarray:
         """Move each part to the best place nearby for its fine template, to a fraction of a cell."""
         points, steps = points.copy(), np.indices((7, 7)) - 3
         for point, template in zip(points, self.filters[1]):
@@ -116,25 +118,27 @@ class Templates:
             point += grid.axes @ (steps * belief).sum((1, 2)) / belief.sum()
         return points
 
-    def _size_odds(self, image: Pyramid, log_radii: np.ndarray) -> np.ndarray:
+    def _size_odds(self, image: ChannelPyramid, log_radii: np.ndarray) -> np.ndarray:
         """The log prior of sizes: specimens fill the image as before, or have as many pixels as before."""
         away = log_radii[..., None] - [np.log2(_side(image)), 0] - self.sizes.mean(0)
         spread = self.sizes.var(0) + 0.02 + 0.3 / len(self.sizes)
         return np.max(-(away**2) / spread / 2 - np.log(spread / spread.min()) * 2, axis=-1)
 
-    def _radii(self, image: Pyramid) -> np.ndarray:
+    def _radii(self, image: ChannelPyramid) -> np.ndarray:
         side = _side(image)
         octaves = np.log2(side) - np.arange(np.log2(SMALLEST) * OCTAVE_STEPS) / OCTAVE_STEPS
         odds = self._size_odds(image, octaves)
         return 2 ** octaves[odds >= odds.max() - 4]
 
-    def _responses(self, image: Pyramid, grid: Grid, margin: int) -> np.ndarray:
+    def _responses(self, image: ChannelPyramid, grid: Grid, margin: int) -> np.ndarray:
         """(n, height, width) each part's response at each cell, with a `margin` of cells around."""
         padded = np.pad(image.features(grid) - self.background, [(WINDOW // 2,) * 2] * 2 + [(0, 0)])
         responses = _correlate(padded, self.filters[0])
         return np.pad(responses, [(0, 0)] + [(margin, margin)] * 2, constant_values=OUTSIDE)
 
-    def _best_place(self, image: Pyramid, shape: Shape, axes: np.ndarray) -> tuple[float, Graph]:
+    def _best_place(
+        self, image: ChannelPyramid, shape: ShapeModel, axes: np.ndarray
+    ) -> tuple[float, AttributedGraph]:
         """Let every part vote for the specimen's centre, with a cell's play."""
         grid, margin = _covering(image, axes / CELLS[0]), _margin(shape)
         responses = loose = self._responses(image, grid, margin)
@@ -149,13 +153,13 @@ class Templates:
         return votes.max() + graph.odds, graph
 
     def _graph(
-        self, image: Pyramid, shape: Shape, grid: Grid, responses: np.ndarray, centre: np.ndarray
-    ) -> Graph:
+        self, image: ChannelPyramid, shape: ShapeModel, grid: Grid, responses: np.ndarray, centre: np.ndarray
+    ) -> AttributedGraph:
         around = np.indices((2 * REACH + 1,) * 2).reshape(2, -1).T - REACH
         cells = np.rint(shape.mean * CELLS[0]).astype(int)[:, None] + around
         own = responses[np.arange(len(cells))[:, None], *np.moveaxis(cells + centre, -1, 0)]
         frame = Frame(grid.pixels(centre), grid.axes * CELLS[0])
-        return Graph(
+        return AttributedGraph(
             cells.reshape(-1, 2) / CELLS[0],
             own.reshape(-1, 1),
             frame,
@@ -165,20 +169,20 @@ class Templates:
         )
 
 
-def _side(image: Pyramid) -> float:
+def _side(image: ChannelPyramid) -> float:
     return float(np.sqrt(np.prod(image.shape, dtype=float)))
 
 
-def _margin(shape: Shape) -> int:
+def _margin(shape: ShapeModel) -> int:
     return int(np.abs(shape.mean).max() * CELLS[0]) + REACH + WINDOW // 2
 
 
-def _covering(image: Pyramid, axes: np.ndarray) -> Grid:
+def _covering(image: ChannelPyramid, axes: np.ndarray) -> Grid:
     height, width = (np.abs(np.linalg.inv(axes)) @ image.shape).astype(int) + 3
     return Grid.around((np.array(image.shape) - 1) / 2, axes, (height, width))
 
 
-def _windows(image: Pyramid, points: np.ndarray, frame: Frame, cells: int) -> np.ndarray:
+def _windows(image: ChannelPyramid, points: np.ndarray, frame: Frame, cells: int) -> np.ndarray:
     """(n, WINDOW, WINDOW, F) the features around each point, averaged over slight turns for the search."""
     turns = planar_rotations(np.array([-0.13, 0.13] if cells == CELLS[0] else [0.0]))
     grids = [
@@ -204,7 +208,7 @@ def _correlate(features: np.ndarray, filters: np.ndarray) -> np.ndarray:
     return total
 
 
-def _statistics(images: Sequence[Pyramid], frames: Sequence[Frame]) -> tuple[np.ndarray, np.ndarray]:
+def _statistics(images: Sequence[ChannelPyramid], frames: Sequence[Frame]) -> tuple[np.ndarray, np.ndarray]:
     """The mean of a cell's features and the covariance of a window's, taken to be the same everywhere."""
     maps = []
     for image, frame in zip(images, frames):

@@ -13,12 +13,12 @@ from ..tree.neighbours import nearest
 from ..tree.points import as_points
 from .blobs import blob_graph
 from .checks import checked_marks, one_each
-from .gradients import Pyramid
-from .harg import Marks, Match, Weights, best_match
-from .methods import ALWAYS_MATCH, Example, Method, averaged, train
-from .model import Fit, GraphModel
-from .nodes import Nodes
-from .shape import COMPLETE_UP_TO, Frame, Shape, lie_any_way
+from .gradients import ChannelPyramid
+from .harg import Annotation, Assignment, GraphWeights, best_match
+from .methods import ALWAYS_MATCH, MarkedExample, Method, averaged, train
+from .model import FittedWeights, GraphModel
+from .node_set import NodeSet
+from .shape_model import COMPLETE_UP_TO, Frame, ShapeModel, lie_any_way
 from .templates import Templates
 
 MAX_IMAGE_PARTS = 200
@@ -78,8 +78,8 @@ def learn_graph(
         extras = (as_points(extra, "strangers") for extra in one_each(strangers, len(marks), "strangers"))
         nodes = [np.r_[own, extra] if len(extra) else own for own, extra in zip(nodes, extras)]
     ids = np.arange(len(marks[0])) + 1
-    model = _learn_layout(marks, [Nodes(own) for own in nodes], ids, names, rotate, mirror, method)
-    return model if images is None else _learn_looks(model, marks, images, detector, channel_axis)
+    model = _learn_layout(marks, [NodeSet(own) for own in nodes], ids, names, rotate, mirror, method)
+    return model if images is None else _learn_appearance(model, marks, images, detector, channel_axis)
 
 
 def learn_regions(
@@ -107,7 +107,7 @@ def learn_regions(
         tree = build_tree(image, labels=mask, spacing=spacing, channel_axis=channel_axis)
         objects = np.flatnonzero(tree.mask_index == 0)
         objects = objects[np.argsort(tree.labels[objects])]
-        nodes.append(Nodes.of_regions(tree, objects))
+        nodes.append(NodeSet.of_regions(tree, objects))
         own_ids.append(tree.labels[objects])
     ids = np.unique(np.concatenate([np.empty(0, np.int64), *own_ids]))
     rows = [np.where(np.isin(ids, own), np.searchsorted(own, ids), -1) for own in own_ids]
@@ -116,12 +116,12 @@ def learn_regions(
     model = _learn_layout(marks, nodes, ids, names, rotate, mirror, method)
     if images is None or model.ndim == 3 or len(ids) > MAX_IMAGE_PARTS:
         return model
-    return _learn_looks(model, marks / tree.spacing, images, "templates", channel_axis)
+    return _learn_appearance(model, marks / tree.spacing, images, "templates", channel_axis)
 
 
 def _learn_layout(
     marks: np.ndarray,
-    nodes: Sequence[Nodes],
+    nodes: Sequence[NodeSet],
     ids: np.ndarray,
     names: Sequence[str] | None,
     rotate: bool | None,
@@ -135,7 +135,7 @@ def _learn_layout(
         raise ValueError(f"There are {len(ids)} parts, so names must hold {len(ids)} different names.")
     if rotate is None and lie_any_way(marks, mirror):
         rotate = True
-    shape, frames = Shape.fit(marks, bool(rotate), mirror)
+    shape, frames = ShapeModel.fit(marks, bool(rotate), mirror)
     ours, examples = method.startswith("shape"), []
     for k in searched(marks):
         report("Learning the layout")
@@ -145,17 +145,17 @@ def _learn_layout(
         true_graph = nodes[k].graph(unseen, frames[k], unseen.completed(frames[k].places(marks[k])))
         if rotate or ours:
             graphs = [true_graph, *graphs[: len(graphs) * bool(rotate)]]
-        truth = Match(graphs[0], np.where(known, np.cumsum(known) - 1, -1))
-        examples.append(Example(graphs, Marks(marks[k], 1e-6 * frames[k].radius), truth))
+        truth = Assignment(graphs[0], np.where(known, np.cumsum(known) - 1, -1))
+        examples.append(MarkedExample(graphs, Annotation(marks[k], 1e-6 * frames[k].radius), truth))
 
-    def prior(seen: Sequence[Example]) -> Weights:
+    def prior(seen: Sequence[MarkedExample]) -> GraphWeights:
         mean = averaged(seen)
-        return Weights(
+        return GraphWeights(
             mean.nodes * 1.5, mean.edges * 2 * len(ids) / len(shape.edges), np.array([1, 0, -MISSING])
         )
 
-    def held_out(k: int, weights: Weights) -> Match:
-        blind = Fit(weights, np.array([-np.inf]), np.empty(0), np.empty(0))
+    def held_out(k: int, weights: GraphWeights) -> Assignment:
+        blind = FittedWeights(weights, np.array([-np.inf]), np.empty(0), np.empty(0))
         unseen = examples[k].truth.graph.shape
         return GraphModel(names, ids, method, rotate, mirror, unseen, blind).match_nodes(
             nodes[searched(marks)[k]]
@@ -164,7 +164,7 @@ def _learn_layout(
     return GraphModel(names, ids, method, rotate, mirror, shape, _fit(method, examples, prior, held_out))
 
 
-def _learn_looks(
+def _learn_appearance(
     model: GraphModel, marks: np.ndarray, images: Sequence[ArrayLike], detector: str, channel_axis: int | None
 ) -> GraphModel:
     if detector not in ("templates", "blobs"):
@@ -178,7 +178,7 @@ def _learn_looks(
     pyramids = []
     for k, image in enumerate(one_each(images, len(marks), "images")):
         report("Reading the images", k / len(marks))
-        pyramids.append(image if isinstance(image, Pyramid) else Pyramid(image, channel_axis))
+        pyramids.append(image if isinstance(image, ChannelPyramid) else ChannelPyramid(image, channel_axis))
         size = np.array(pyramids[k].shape)
         if (outside := (np.abs(marks[k] / size - 0.5) > 0.6).any(1)).any():
             raise ValueError(
@@ -193,39 +193,41 @@ def _learn_looks(
         model = replace(model, templates=templates)
         examples = list(_template_examples(model, marks, pyramids, frames, unseen))
 
-    def held_out(k: int, weights: Weights) -> Match:
+    def held_out(k: int, weights: GraphWeights) -> Assignment:
         return best_match(weights, examples[k].graphs[1:])
 
-    return replace(model, looks=_fit(model.method, examples, _image_prior, held_out))  # type: ignore[arg-type]
+    return replace(model, appearance=_fit(model.method, examples, _image_prior, held_out))  # type: ignore[arg-type]
 
 
-def _image_prior(seen: Sequence[Example]) -> Weights:
+def _image_prior(seen: Sequence[MarkedExample]) -> GraphWeights:
     mean, shape = averaged(seen), seen[0].truth.graph.shape
     edges = mean.edges * 0.25 * len(mean.nodes) / len(shape.edges)
-    return Weights(np.ones(mean.nodes.shape), edges, np.array([0.5, 1.2, ALWAYS_MATCH[2]]))
+    return GraphWeights(np.ones(mean.nodes.shape), edges, np.array([0.5, 1.2, ALWAYS_MATCH[2]]))
 
 
 def _blob_examples(
-    model: GraphModel, marks: np.ndarray, images: Sequence[Pyramid], frames: Sequence[Frame]
-) -> Iterator[Example]:
+    model: GraphModel, marks: np.ndarray, images: Sequence[ChannelPyramid], frames: Sequence[Frame]
+) -> Iterator[MarkedExample]:
     """Each mark snaps to the nearest blob, as in the paper."""
     for k in searched(marks):
         turn = frames[k].axes / frames[k].radius
         graph = blob_graph(images[k], model.shape, turn.round(9) + 0.0)
-        blobs = Nodes(graph.frame.points(graph.places))
+        blobs = NodeSet(graph.frame.points(graph.places))
         snapped = nearest(blobs.tree, np.nan_to_num(marks[k]), 1)[1][:, 0]
-        yield Example(
-            [graph], _image_marks(marks[k]), Match(graph, np.where(np.isnan(marks[k, :, 0]), -1, snapped))
+        yield MarkedExample(
+            [graph],
+            _image_marks(marks[k]),
+            Assignment(graph, np.where(np.isnan(marks[k, :, 0]), -1, snapped)),
         )
 
 
 def _template_examples(
     model: GraphModel,
     marks: np.ndarray,
-    images: Sequence[Pyramid],
+    images: Sequence[ChannelPyramid],
     frames: Sequence[Frame],
     unseen: Callable[[int], Templates],
-) -> Iterator[Example]:
+) -> Iterator[MarkedExample]:
     """Each example is searched by a model that has not seen it, so the SVM meets real mistakes."""
     for k in searched(marks):
         templates, wanted = unseen(k), _image_marks(marks[k])
@@ -233,14 +235,16 @@ def _template_examples(
         graph = templates.graph_at(images[k], other.coarse_shape, frames[k])
         rivals = other.image_graphs(images[k], bool(model.rotate))
         # The truth is the match that looks best among those that are near enough to the marks.
-        blank = Example([], wanted, Match(graph, np.zeros(len(model.names), int)))
+        blank = MarkedExample([], wanted, Assignment(graph, np.zeros(len(model.names), int)))
         prior = _image_prior([blank])
         truth = best_match(prior._replace(edges=0 * prior.edges), [graph, *rivals], wanted, -1e3)
-        yield Example([graph, *rivals], wanted, truth)
+        yield MarkedExample([graph, *rivals], wanted, truth)
 
 
-def _image_marks(points: np.ndarray) -> Marks:
-    return Marks(points, RIGHT_WITHIN * float(np.linalg.norm(np.nanmax(points, 0) - np.nanmin(points, 0))))
+def _image_marks(points: np.ndarray) -> Annotation:
+    return Annotation(
+        points, RIGHT_WITHIN * float(np.linalg.norm(np.nanmax(points, 0) - np.nanmin(points, 0)))
+    )
 
 
 def searched(marks: np.ndarray) -> list[int]:
@@ -251,15 +255,15 @@ def searched(marks: np.ndarray) -> list[int]:
 
 def _fit(
     method: Method,
-    examples: Sequence[Example],
-    prior: Callable[[Sequence[Example]], Weights],
-    held_out: Callable[[int, Weights], Match],
-) -> Fit:
+    examples: Sequence[MarkedExample],
+    prior: Callable[[Sequence[MarkedExample]], GraphWeights],
+    held_out: Callable[[int, GraphWeights], Assignment],
+) -> FittedWeights:
     weights = train(method, examples, prior(examples))
     if not method.startswith("shape"):
-        return Fit(weights, np.empty(0), np.empty(0), np.empty((0, len(weights.nodes))))
+        return FittedWeights(weights, np.empty(0), np.empty(0), np.empty((0, len(weights.nodes))))
     matches = [held_out(k, prior([*examples[:k], *examples[k + 1 :]])) for k in range(len(examples))]
-    return Fit(
+    return FittedWeights(
         weights,
         np.array([match.features().flat() @ weights.flat() for match in matches]),
         np.array([1 - example.marks.loss(match) for example, match in zip(examples, matches)]),

@@ -6,18 +6,18 @@ from ..matching.result import Matching
 from ..problem import Problem
 from ..tree.links import no_links
 from ..tree.regions import CLASH, Regions, relation
-from .dag import Dag, Skeleton
-from .dag_attributes import View
+from .attributed_dag import AttributedDag
+from .dag import Dag, PrunedTree
 from .figure_ground import Comparison
 from .published_scores import Attributes, pair_scores
 from .recursion import Closure, Recursion
-from .region_pairs import Pair
+from .region_pairs import RegionPair
 
 
 def match_appearance(problem: Problem) -> Matching:
     """Match similar objects, by our scores or by the published ones."""
     a, b = (
-        Dag.of(Skeleton.of(tree, allowed), problem.settings.mergers)
+        Dag.of(PrunedTree.of(tree, allowed), problem.settings.mergers)
         for tree, allowed in ((problem.a, problem.allowed_a), (problem.b, problem.allowed_b))
     )
     if min(len(a), len(b)) == 1:
@@ -25,10 +25,12 @@ def match_appearance(problem: Problem) -> Matching:
     permitted = permitted_pairs(problem, a, b)
     if problem.settings.preset == "published":
         return answer(problem, published_pairs(problem, a, b, permitted))
-    return answer(problem, Comparison(problem, View(a), View(b), permitted).pairs())
+    return answer(problem, Comparison(problem, AttributedDag(a), AttributedDag(b), permitted).pairs())
 
 
-def published_pairs(problem: Problem, a: Dag, b: Dag, permitted: np.ndarray | bool = True) -> list[Pair]:
+def published_pairs(
+    problem: Problem, a: Dag, b: Dag, permitted: np.ndarray | bool = True
+) -> list[RegionPair]:
     """The paper's result: the occurrences that its rule selects, and all that is matched below them."""
     settings = problem.settings
     attributes_a, attributes_b = Attributes.of(a, settings), Attributes.of(b, settings)
@@ -39,7 +41,7 @@ def published_pairs(problem: Problem, a: Dag, b: Dag, permitted: np.ndarray | bo
     pairs = []
     for r, s in recursion.pairs_under(occurrences(recursion.totals[:-1, :-1], a.overlaps, b.overlaps)):
         saved = scores[r, s] / (attributes_a.removal[r] + attributes_b.removal[s])
-        pairs.append(Pair(a.nodes(r), b.nodes(s), scores[r, s], saved / 2))
+        pairs.append(RegionPair(a.nodes(r), b.nodes(s), scores[r, s], saved / 2))
     return pairs
 
 
@@ -71,7 +73,7 @@ def permitted_pairs(problem: Problem, a: Dag, b: Dag) -> np.ndarray:
     return permitted
 
 
-def answer(problem: Problem, pairs: list[Pair], reason: str = "no regions look alike") -> Matching:
+def answer(problem: Problem, pairs: list[RegionPair], reason: str = "no regions look alike") -> Matching:
     """The `Matching` of `pairs` and the pinned links, or a refusal for `reason` if there are none."""
     links = [pair.links(problem) for pair in pairs]
     confidence = np.repeat(

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from ..tree.moments import Moments
-from .thumbnail import Sketch
+from .thumbnail import Thumbnail
 
 # A difference of one of these units is what two views of one thing commonly show.
 _COLOUR, _SPREAD, _ELONGATION, _RAGGEDNESS = 20.0, 0.8, 0.3, 0.2
@@ -14,7 +14,7 @@ _RIVALRY = 0.05  # a score this much lower is e times less likely
 
 
 @dataclass(frozen=True, eq=False)
-class Looks:
+class AppearanceFeatures:
     """Rows of features in comparable units: colour and its spread; proportions and raggedness; log size."""
 
     photometric: np.ndarray
@@ -22,23 +22,27 @@ class Looks:
     size: np.ndarray
 
     @classmethod
-    def of(cls, moments: Moments, sketch: Sketch) -> "Looks":
-        spread = np.log(sketch.spread(moments.variance) + 3)
+    def of(cls, moments: Moments, thumbnail: Thumbnail) -> "AppearanceFeatures":
+        spread = np.log(thumbnail.spread(moments.variance) + 3)
         axes = np.log(np.maximum(np.linalg.eigvalsh(moments.covariance), 1e-300)) / 2
         size = np.log(moments.area)
-        photometric = np.c_[sketch.to_colours(moments.mean) / _COLOUR, spread / _SPREAD]
+        photometric = np.c_[thumbnail.to_colours(moments.mean) / _COLOUR, spread / _SPREAD]
         return cls(
-            photometric[:, : 0 if sketch.tree.image is None else None],
+            photometric[:, : 0 if thumbnail.tree.image is None else None],
             np.c_[np.diff(axes) / _ELONGATION, (axes.sum(1) - size) / _RAGGEDNESS],
-            size / sketch.tree.ndim,
+            size / thumbnail.tree.ndim,
         )
 
-    def __getitem__(self, rows: np.ndarray) -> "Looks":
-        return Looks(self.photometric[rows], self.geometric[rows], self.size[rows])
+    def __getitem__(self, rows: np.ndarray) -> "AppearanceFeatures":
+        return AppearanceFeatures(self.photometric[rows], self.geometric[rows], self.size[rows])
 
 
 def likeness(
-    a: Looks, b: Looks, xi: float, log_scale: float | None = None, leeway: float = 0.3
+    a: AppearanceFeatures,
+    b: AppearanceFeatures,
+    xi: float,
+    log_scale: float | None = None,
+    leeway: float = 0.3,
 ) -> np.ndarray:
     """(A, B) from 1 for twins towards 0. `xi` is the weight of colour against geometry.
 

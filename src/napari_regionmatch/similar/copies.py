@@ -5,9 +5,9 @@ from scipy import ndimage as ndi
 
 from ..settings import Settings
 from ..tree.moments import Moments
-from .dag import Skeleton
+from .dag import PrunedTree
 from .shape_alignment import Pose, axis_turns, permitted
-from .thumbnail import Sketch
+from .thumbnail import Thumbnail
 
 _PER_REGION = 3
 _CANDIDATES, _SEEDS, _TRIED = 400, 60, 8
@@ -59,32 +59,32 @@ def likely_poses(a: Moments, b: Moments, likeness: np.ndarray, settings: Setting
     return [pose for _, pose in sorted(poses, key=lambda found: -found[0])]
 
 
-def most_correlated(poses: list[Pose], a: Skeleton, b: Skeleton, open_a: np.ndarray) -> Pose:
-    """The pose under which the coarse detail of the cells `open_a` agrees best; in a tie, the first."""
+def most_correlated(poses: list[Pose], a: PrunedTree, b: PrunedTree, open_a: np.ndarray) -> Pose:
+    """The pose under which the coarse detail of the superpixels `open_a` agrees best; in a tie, the first."""
     probes = _probes(a, open_a, _PROBES // 4)
-    values, points, fits = a.sketch.details[0].ravel()[probes], a.sketch.points[probes], []
+    values, points, fits = a.thumbnail.details[0].ravel()[probes], a.thumbnail.points[probes], []
     for pose in poses:
-        found, _ = _read(b.sketch.details[0], b.sketch, pose(points))
+        found, _ = _read(b.thumbnail.details[0], b.thumbnail, pose(points))
         fits.append(_softened(values) @ _softened(found))
     return poses[np.argmax(fits)]
 
 
-def refined(pose: Pose, a: Skeleton, b: Skeleton, open_a: np.ndarray) -> Pose:
+def refined(pose: Pose, a: PrunedTree, b: PrunedTree, open_a: np.ndarray) -> Pose:
     """Align the pixels from `pose` on.
 
-    The steps are Lucas and Kanade's, with robust weights. Only the cells `open_a` steer them.
+    The steps are Lucas and Kanade's, with robust weights. Only the superpixels `open_a` steer them.
     """
     ndim = a.tree.ndim
     steering = _probes(a, open_a, _PROBES)
-    points = a.sketch.points[steering]
-    for band_a, band_b in zip(a.sketch.details, b.sketch.details) if len(steering) > 50 else ():
+    points = a.thumbnail.points[steering]
+    for band_a, band_b in zip(a.thumbnail.details, b.thumbnail.details) if len(steering) > 50 else ():
         centre, values = points.mean(0), band_a.ravel()[steering]
-        slopes = np.stack([g.ravel()[steering] for g in np.gradient(band_a, *a.sketch.step)], 1)
+        slopes = np.stack([g.ravel()[steering] for g in np.gradient(band_a, *a.thumbnail.step)], 1)
         jacobian = (slopes[:, :, None] * np.c_[points - centre, np.ones(len(points))][:, None]).reshape(
             len(points), -1
         )
         for _ in range(_STEPS):
-            found, seen = _read(band_b, b.sketch, pose(points))
+            found, seen = _read(band_b, b.thumbnail, pose(points))
             residuals = (found * _gain(values * seen, found) - values) * seen
             weights = seen / (1 + residuals**2 / (np.mean(residuals**2) + 1e-12))
             weighted = jacobian.T * weights
@@ -98,16 +98,20 @@ def refined(pose: Pose, a: Skeleton, b: Skeleton, open_a: np.ndarray) -> Pose:
     return pose
 
 
-def recurrence(pose: Pose, a: Skeleton, b: Skeleton) -> np.ndarray:
-    """(cells of A,) how well each cell's fine detail correlates with B's; NaN where too little is seen."""
-    found, seen = _read(b.sketch.details[-1], b.sketch, pose(a.sketch.points))
-    # A pose that squeezes many cells onto one edge of B would correlate with it everywhere.
-    zooms = np.linalg.svd(pose.linear * a.sketch.step / b.sketch.step[:, None], compute_uv=False)
+def recurrence(pose: Pose, a: PrunedTree, b: PrunedTree) -> np.ndarray:
+    """(superpixels of A,) how well each superpixel's fine detail correlates with B's; NaN where too little is seen."""
+    found, seen = _read(b.thumbnail.details[-1], b.thumbnail, pose(a.thumbnail.points))
+    # A pose that squeezes many superpixels onto one edge of B would correlate with it everywhere.
+    zooms = np.linalg.svd(pose.linear * a.thumbnail.step / b.thumbnail.step[:, None], compute_uv=False)
     seen &= np.abs(np.log(zooms)).max() < np.log(_MAX_ZOOM)
-    cells, values, found = a.cells.ravel(), _softened(a.sketch.details[-1].ravel() * seen), _softened(found)
-    both, own, other = (np.bincount(cells, x, len(a)) for x in (values * found, values**2, found**2))
+    superpixels, values, found = (
+        a.superpixels.ravel(),
+        _softened(a.thumbnail.details[-1].ravel() * seen),
+        _softened(found),
+    )
+    both, own, other = (np.bincount(superpixels, x, len(a)) for x in (values * found, values**2, found**2))
     return np.where(
-        np.bincount(cells, seen, len(a)) >= _MIN_SAMPLES, both / np.sqrt(own * other + 0.01), np.nan
+        np.bincount(superpixels, seen, len(a)) >= _MIN_SAMPLES, both / np.sqrt(own * other + 0.01), np.nan
     )
 
 
@@ -116,14 +120,14 @@ def _softened(detail: np.ndarray) -> np.ndarray:
     return np.tanh(detail / 4)
 
 
-def _probes(skeleton: Skeleton, cells: np.ndarray, count: int) -> np.ndarray:
-    """Up to `count` samples of the sketch, spread over some cells."""
-    samples = np.flatnonzero(cells[skeleton.cells.ravel()])
+def _probes(pruned: PrunedTree, superpixels: np.ndarray, count: int) -> np.ndarray:
+    """Up to `count` samples of the thumbnail, spread over some superpixels."""
+    samples = np.flatnonzero(superpixels[pruned.superpixels.ravel()])
     return samples[:: len(samples) // count + 1 | 1]
 
 
-def _read(band: np.ndarray, sketch: Sketch, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    values = ndi.map_coordinates(band, sketch.places(points).T, order=1, cval=np.nan)
+def _read(band: np.ndarray, thumbnail: Thumbnail, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    values = ndi.map_coordinates(band, thumbnail.places(points).T, order=1, cval=np.nan)
     return np.nan_to_num(values), np.isfinite(values)
 
 

@@ -14,7 +14,7 @@ from ..progress import report
 from ..tree.moments import as_volume
 from ..tree.regions import Regions
 from ..tree.tree import Tree
-from .thumbnail import Sketch
+from .thumbnail import Thumbnail
 
 MAX_NODES = 1000
 MAX_OBJECTS = 2000
@@ -29,7 +29,7 @@ logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
-class Skeleton:
+class PrunedTree:
     """The nodes of a tree that take part, renumbered from 0 with the root last.
 
     Attributes
@@ -38,16 +38,16 @@ class Skeleton:
         Their numbers in the tree.
     parents : (n,) int array
     owners : (leaves,) int array
-        The finest of them that holds each leaf of the tree. The pixels that a node owns are its *cell*.
+        The finest of them that holds each leaf of the tree. The pixels that a node owns are its *superpixel*.
     """
 
-    sketch: Sketch
+    thumbnail: Thumbnail
     nodes: np.ndarray
     parents: np.ndarray
     owners: np.ndarray
 
     @classmethod
-    def of(cls, tree: Tree, allowed: np.ndarray | None = None) -> "Skeleton":
+    def of(cls, tree: Tree, allowed: np.ndarray | None = None) -> "PrunedTree":
         """Keep the user's objects, or else the `MAX_NODES` largest nodes, of those `allowed`."""
         kept = np.ones(len(tree), bool) if allowed is None else allowed.copy()
         if tree.n_masks:
@@ -64,15 +64,15 @@ class Skeleton:
         while not kept[nearest].all():
             nearest = nearest[nearest]
         number = (np.cumsum(kept) - 1)[nearest]
-        sketch = Sketch(tree, max(Sketch.samples, _SAMPLES_PER_NODE * kept.sum()))
-        return cls(sketch, np.flatnonzero(kept), number[tree.parents[kept]], number[: tree.n_leaves])
+        thumbnail = Thumbnail(tree, max(Thumbnail.samples, _SAMPLES_PER_NODE * kept.sum()))
+        return cls(thumbnail, np.flatnonzero(kept), number[tree.parents[kept]], number[: tree.n_leaves])
 
     def __len__(self) -> int:
         return len(self.nodes)
 
     @property
     def tree(self) -> Tree:
-        return self.sketch.tree
+        return self.thumbnail.tree
 
     @cached_property
     def holds(self) -> np.ndarray:
@@ -81,66 +81,64 @@ class Skeleton:
         return (start[:, None] <= start) & (start < stop[:, None])
 
     @cached_property
-    def cells(self) -> np.ndarray:
-        """The owner of each sample of the sketch."""
-        return self.owners[self.sketch.leaves]
+    def superpixels(self) -> np.ndarray:
+        """The owner of each sample of the thumbnail."""
+        return self.owners[self.thumbnail.leaves]
 
 
 @dataclass(frozen=True, eq=False)
 class Dag:
-    """A skeleton's nodes and mergers, each after all of its descendants; the root is last.
+    """A pruned tree's nodes and mergers, each after all of its descendants; the root is last.
 
     Attributes
     ----------
     sources : list of tuples
-        Each region's nodes of the skeleton.
+        Each region's nodes of the pruned tree.
     """
 
-    skeleton: Skeleton
+    pruned: PrunedTree
     sources: list[tuple[int, ...]]
 
     @classmethod
-    def of(cls, skeleton: Skeleton, mergers: bool = True) -> "Dag":
-        return cls.with_mergers(skeleton, bounded_mergers(skeleton) if mergers else [])
+    def of(cls, pruned: PrunedTree, mergers: bool = True) -> "Dag":
+        return cls.with_mergers(pruned, bounded_mergers(pruned) if mergers else [])
 
     @classmethod
-    def with_mergers(cls, skeleton: Skeleton, mergers: list[tuple[int, ...]]) -> "Dag":
-        parents = skeleton.parents.tolist()
+    def with_mergers(cls, pruned: PrunedTree, mergers: list[tuple[int, ...]]) -> "Dag":
+        parents = pruned.parents.tolist()
         sources = [*((node,) for node in range(len(parents))), *mergers]
-        return cls(skeleton, sorted(sources, key=lambda s: parents[s[0]] - 0.5 if s[1:] else s[0]))
+        return cls(pruned, sorted(sources, key=lambda s: parents[s[0]] - 0.5 if s[1:] else s[0]))
 
     def __len__(self) -> int:
         return len(self.sources)
 
     def nodes(self, region: int) -> np.ndarray:
         """One region's sources, by their numbers in the tree."""
-        return self.skeleton.nodes[list(self.sources[region])]
+        return self.pruned.nodes[list(self.sources[region])]
 
     @cached_property
     def _local(self) -> Regions:
-        return Regions.from_lists(self.skeleton.tree, self.sources)
+        return Regions.from_lists(self.pruned.tree, self.sources)
 
     @cached_property
     def regions(self) -> Regions:
-        return Regions(self.skeleton.tree, self._local.starts, self.skeleton.nodes[self._local.nodes])
+        return Regions(self.pruned.tree, self._local.starts, self.pruned.nodes[self._local.nodes])
 
     @cached_property
     def made_of(self) -> sparse.csr_array:
         """(regions, n) ones at each region's sources."""
         ones = np.ones(len(self._local.nodes), np.float32)
-        return sparse.csr_array(
-            (ones, self._local.nodes, self._local.starts), (len(self), len(self.skeleton))
-        )
+        return sparse.csr_array((ones, self._local.nodes, self._local.starts), (len(self), len(self.pruned)))
 
     @cached_property
     def parents(self) -> np.ndarray:
-        """(regions,) each region's parent in the skeleton. A merger has that of its sources."""
-        return self.skeleton.parents[self._local.nodes[self._local.starts[:-1]]]
+        """(regions,) each region's parent in the pruned tree. A merger has that of its sources."""
+        return self.pruned.parents[self._local.nodes[self._local.starts[:-1]]]
 
     @cached_property
     def covers(self) -> np.ndarray:
-        """(regions, n) whether a region holds a node of the skeleton."""
-        return self.made_of @ self.skeleton.holds > 0
+        """(regions, n) whether a region holds a node of the pruned tree."""
+        return self.made_of @ self.pruned.holds > 0
 
     @cached_property
     def closure(self) -> np.ndarray:
@@ -152,23 +150,23 @@ class Dag:
     @cached_property
     def overlaps(self) -> np.ndarray:
         """(regions, regions) whether two regions share a pixel, and so cannot be matched side by side."""
-        related = self.made_of @ (self.skeleton.holds | self.skeleton.holds.T)
+        related = self.made_of @ (self.pruned.holds | self.pruned.holds.T)
         return np.ascontiguousarray(self.made_of @ related.T > 0)
 
 
-def bounded_mergers(skeleton: Skeleton) -> list[tuple[int, ...]]:
+def bounded_mergers(pruned: PrunedTree) -> list[tuple[int, ...]]:
     """Connected sets of siblings, short of all of a node's children.
 
     There are exponentially many, so a node with k children gets at most max(k, 10): all of them up to
     four children, and beyond that those with the faintest inner borders.
     """
-    children = np.bincount(skeleton.parents[:-1], minlength=len(skeleton))
-    share = min(1, _MERGER_NODES / len(skeleton))
+    children = np.bincount(pruned.parents[:-1], minlength=len(pruned))
+    share = min(1, _MERGER_NODES / len(pruned))
     mergers, bounded = [], 0
-    for parent, edges in adjacent_siblings(skeleton).items():
+    for parent, edges in adjacent_siblings(pruned).items():
         quota = int(share * max(children[parent], _ALL_MERGERS_OF_FOUR))
         # A root around masks is more than its children: it holds the background too.
-        largest = children[parent] - (parent < len(skeleton) - 1 or not skeleton.tree.n_masks)
+        largest = children[parent] - (parent < len(pruned) - 1 or not pruned.tree.n_masks)
         found = connected_sets(edges, largest, quota + 1)
         mergers += found[:quota]
         bounded += len(found) > quota
@@ -193,19 +191,19 @@ def connected_sets(edges: Edges, largest: int, count: int) -> list[tuple[int, ..
     return [members for members in found if len(members) > 1]
 
 
-def adjacent_siblings(skeleton: Skeleton) -> dict[int, Edges]:
+def adjacent_siblings(pruned: PrunedTree) -> dict[int, Edges]:
     """For each parent, the graph of its adjacent children. Edges weigh more across a higher contrast."""
     report("Finding mergers")
-    tree, count = skeleton.tree, len(skeleton)
-    moments = tree.moments[skeleton.nodes]
+    tree, count = pruned.tree, len(pruned)
+    moments = tree.moments[pruned.nodes]
     within = ADJACENT * moments.area ** (1 / tree.ndim)
-    step = np.r_[np.full(3 - tree.ndim, np.inf), skeleton.sketch.step]
-    gaps = _gaps(as_volume(skeleton.cells), count, step, within[-1])
+    step = np.r_[np.full(3 - tree.ndim, np.inf), pruned.thumbnail.step]
+    gaps = _gaps(as_volume(pruned.superpixels), count, step, within[-1])
     for _ in range(2):
-        for node, parent in enumerate(skeleton.parents[:-1].tolist()):
+        for node, parent in enumerate(pruned.parents[:-1].tolist()):
             np.minimum(gaps[parent], gaps[node], out=gaps[parent])
         gaps = gaps.T.copy()
-    parents = skeleton.parents[:-1]
+    parents = pruned.parents[:-1]
     first, second = np.nonzero((parents[:, None] == parents) & (gaps[:-1, :-1] < within[parents]))
     first, second = first[first != second], second[first != second]
     contrast = np.linalg.norm(moments.mean[first] - moments.mean[second], axis=1)
@@ -217,20 +215,20 @@ def adjacent_siblings(skeleton: Skeleton) -> dict[int, Edges]:
 
 
 @kernel
-def _gaps(cells: np.ndarray, count: int, step: np.ndarray, limit: float) -> np.ndarray:
-    """The distance between the borders of every two cells, where it is under `limit`; else infinity."""
+def _gaps(superpixels: np.ndarray, count: int, step: np.ndarray, limit: float) -> np.ndarray:
+    """The distance between the borders of every two superpixels, where it is under `limit`; else infinity."""
     gaps = np.full((count, count), np.inf, np.float32)
-    depth, height, width = cells.shape
+    depth, height, width = superpixels.shape
     reach_z, reach_y, reach_x = int(limit / step[0]) + 1, int(limit / step[1]) + 1, int(limit / step[2]) + 1
     for z in range(depth):
         for y in range(height):
             for x in range(width):
-                cell = cells[z, y, x]
+                superpixel = superpixels[z, y, x]
                 # A shortest gap starts on a border, and runs towards higher z, y or x from one of its ends.
                 if (
-                    cells[min(z + 1, depth - 1), y, x] == cell
-                    and cells[z, min(y + 1, height - 1), x] == cell
-                    and cells[z, y, min(x + 1, width - 1)] == cell
+                    superpixels[min(z + 1, depth - 1), y, x] == superpixel
+                    and superpixels[z, min(y + 1, height - 1), x] == superpixel
+                    and superpixels[z, y, min(x + 1, width - 1)] == superpixel
                 ):
                     continue
                 for k in range(z, min(z + reach_z + 1, depth)):
@@ -238,9 +236,9 @@ def _gaps(cells: np.ndarray, count: int, step: np.ndarray, limit: float) -> np.n
                     for j in range(y if k == z else max(y - reach_y, 0), min(y + reach_y + 1, height)):
                         dy = max(abs(j - y) - 1, 0) * step[1]
                         for i in range(max(x - reach_x, 0), min(x + reach_x + 1, width)):
-                            other = cells[k, j, i]
-                            if other != cell and gaps[cell, other] > 0:
+                            other = superpixels[k, j, i]
+                            if other != superpixel and gaps[superpixel, other] > 0:
                                 dx = max(abs(i - x) - 1, 0) * step[2]
-                                gap = min(gaps[cell, other], np.sqrt(dz * dz + dy * dy + dx * dx))
-                                gaps[cell, other] = gaps[other, cell] = gap
+                                gap = min(gaps[superpixel, other], np.sqrt(dz * dz + dy * dy + dx * dx))
+                                gaps[superpixel, other] = gaps[other, superpixel] = gap
     return gaps

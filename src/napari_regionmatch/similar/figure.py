@@ -1,4 +1,4 @@
-"""Which cells of an image are figure, and which are ground.
+"""Which superpixels of an image are figure, and which are ground.
 
 The published score lets backgrounds win because they are large. Here the ground is what continues to the
 frame, and the figure is what differs from it in colour, is gathered in one place and has a sharp outline.
@@ -13,8 +13,8 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components, dijkstra
 from scipy.special import expit
 
-from .cell_graph import Scene
-from .shape_alignment import Body
+from .adjacency_graph import AdjacencyGraph
+from .shape_alignment import Silhouette
 
 _RIMS = (0.88, 0.7)  # ground is sampled beyond this share of the way to the frame; 0.7 sees past a margin
 _BIASES = (0, -1, 1)
@@ -25,92 +25,97 @@ _BIAS_COST = 0.075
 
 
 @dataclass(frozen=True, eq=False)
-class Reading:
+class FigureHypothesis:
     """One opinion of what the figure is.
 
     Attributes
     ----------
-    main : Body
+    main : Silhouette
         A connected piece of the figure that may be the object.
-    others : list of Body
+    others : list of Silhouette
         The figure's other pieces, which may be more occurrences.
     merit : float
         How much `main` is like an object, on the scale of an intersection over union.
     """
 
-    main: Body
-    others: list[Body]
+    main: Silhouette
+    others: list[Silhouette]
     merit: float
 
 
-def readings(scene: Scene, without: np.ndarray) -> list[Reading]:
+def figure_hypotheses(graph: AdjacencyGraph, without: np.ndarray) -> list[FigureHypothesis]:
     """The distinct readings of an image, leaving out the nodes `without`. The plainest is first."""
-    skeleton = scene.skeleton
-    eligible = (scene.area > 0) & ~skeleton.holds[np.isin(skeleton.nodes, without)].any(0)
+    pruned = graph.pruned
+    eligible = (graph.area > 0) & ~pruned.holds[np.isin(pruned.nodes, without)].any(0)
     eligible[-1] = False
-    priors = np.concatenate([prior + np.c_[list(_BIASES)] for prior in _priors(scene)])
-    found: dict[bytes, Reading] = {}
-    chances = figure_chances(scene, priors) * eligible
+    priors = np.concatenate([prior + np.c_[list(_BIASES)] for prior in _priors(graph)])
+    found: dict[bytes, FigureHypothesis] = {}
+    chances = figure_chances(graph, priors) * eligible
     figures = chances > chances.max(1, keepdims=True) / 2
-    for pieces, bias in zip(_pieces(scene, figures), _BIASES * len(_RIMS)):
+    for pieces, bias in zip(_pieces(graph, figures), _BIASES * len(_RIMS)):
         if all(piece.tobytes() in found for piece in pieces[:2]):
             continue
-        bodies = [_body(scene, piece) for piece in pieces]
+        silhouettes = [_silhouette(graph, piece) for piece in pieces]
         for k, piece in enumerate(pieces[:2]):
-            if len(bodies[k].nodes):
-                others = [body for body in bodies if body is not bodies[k] and len(body.nodes)]
+            if len(silhouettes[k].nodes):
+                others = [
+                    silhouette
+                    for silhouette in silhouettes
+                    if silhouette is not silhouettes[k] and len(silhouette.nodes)
+                ]
                 found.setdefault(
-                    piece.tobytes(), Reading(bodies[k], others, _merit(scene, piece) - _BIAS_COST * abs(bias))
+                    piece.tobytes(),
+                    FigureHypothesis(silhouettes[k], others, _merit(graph, piece) - _BIAS_COST * abs(bias)),
                 )
     return list(found.values())
 
 
-def figure_chances(scene: Scene, priors: np.ndarray) -> np.ndarray:
-    """The chance that each cell is figure, for each row of prior log odds.
+def figure_chances(graph: AdjacencyGraph, priors: np.ndarray) -> np.ndarray:
+    """The chance that each superpixel is figure, for each row of prior log odds.
 
-    As in GrabCut, the colours of figure and ground are learned from the current guess. Cells pull their
+    As in GrabCut, the colours of figure and ground are learned from the current guess. Superpixels pull their
     neighbours along across faint borders, by mean-field steps.
     """
-    (length, contrast), (_, shares, blur) = scene.borders, scene.palette
+    (length, contrast), (_, shares, blur) = graph.borders, graph.histograms
     ties = length * np.exp(-(contrast**2)) / np.maximum(length.sum(0), 1)
     smooth = shares @ blur
     chance = expit(2 * priors)
     for _ in range(_ROUNDS):
         figure, ground = (
             w @ smooth / (w.sum(1, keepdims=True) + 1e-9)
-            for w in (chance * scene.area, (1 - chance) * scene.area)
+            for w in (chance * graph.area, (1 - chance) * graph.area)
         )
         by_colour = np.log((figure + _RARE) / (ground + _RARE)) @ shares.T
-        evidence = priors + 1.2 * by_colour + 8 * (2 * chance - 1) @ ties + _gathered(scene, chance)
+        evidence = priors + 1.2 * by_colour + 8 * (2 * chance - 1) @ ties + _gathered(graph, chance)
         chance = (chance + expit(evidence)) / 2
     return chance
 
 
-def _priors(scene: Scene) -> list[np.ndarray]:
+def _priors(graph: AdjacencyGraph) -> list[np.ndarray]:
     """For each rim, the log odds of figure before anything is known of the figure itself."""
-    palette, (length, contrast), sketch = scene.palette, scene.borders, scene.skeleton.sketch
-    down, across = scene.places[:, -2:].T ** 2
-    framed = scene.sides.sum(0)
+    histograms, (length, contrast), thumbnail = graph.histograms, graph.borders, graph.pruned.thumbnail
+    down, across = graph.places[:, -2:].T ** 2
+    framed = graph.sides.sum(0)
 
-    alike = palette.shares @ palette.blur @ palette.shares.T
+    alike = histograms.shares @ histograms.blur @ histograms.shares.T
     norms = np.sqrt(alike.diagonal()) + 1e-9
-    like_a_side = (alike / norms / norms[:, None] @ scene.sides.T).max(1)
+    like_a_side = (alike / norms / norms[:, None] @ graph.sides.T).max(1)
     steps = sparse.csr_array(np.where(length > 0, contrast + 1e-3, 0))
     walled_in = dijkstra(steps, indices=np.flatnonzero(framed >= min(0.03, framed.max())), min_only=True)
     shared = (
         0.5 * (np.minimum(walled_in, 2) - 1)
         - 3 * (like_a_side - 0.3)
-        - np.minimum(framed / np.sqrt(scene.area + 1e-9), 1)
+        - np.minimum(framed / np.sqrt(graph.area + 1e-9), 1)
     )
 
-    inner = palette.density(np.exp(-3 * (down + across)))
-    means = sketch.to_colours(sketch.tree.moments.mean[scene.skeleton.nodes])
+    inner = histograms.density(np.exp(-3 * (down + across)))
+    means = thumbnail.to_colours(thumbnail.tree.moments.mean[graph.pruned.nodes])
     priors = []
     for rim in _RIMS:
         outside = np.maximum(down, across) > rim**2
-        central = palette.shares @ (inner / (inner + palette.density(outside)))
+        central = histograms.shares @ (inner / (inner + histograms.density(outside)))
         # On a plain ground, even a faint difference counts.
-        ground = scene.colours[outside][::3]
+        ground = graph.colours[outside][::3]
         plain = np.median(ground, axis=0)
         usual = np.quantile(np.linalg.norm(ground - plain, axis=1), 0.9) + 1
         unusual = np.clip(np.linalg.norm(means - plain, axis=1) / usual - 1.2, 0, 2)
@@ -118,10 +123,10 @@ def _priors(scene: Scene) -> list[np.ndarray]:
     return priors
 
 
-def _gathered(scene: Scene, chance: np.ndarray) -> np.ndarray:
-    """Log odds that fall from 1 to -2 with a cell's distance from the bulk of the figure."""
-    centres, seconds = scene.position_moments
-    weights = chance * scene.area + 1e-12
+def _gathered(graph: AdjacencyGraph, chance: np.ndarray) -> np.ndarray:
+    """Log odds that fall from 1 to -2 with a superpixel's distance from the bulk of the figure."""
+    centres, seconds = graph.position_moments
+    weights = chance * graph.area + 1e-12
     weights /= weights.sum(1, keepdims=True)
     offsets = centres - (weights @ centres)[:, None]
     spreads = seconds + offsets[..., None] * offsets[..., None, :]
@@ -129,41 +134,41 @@ def _gathered(scene: Scene, chance: np.ndarray) -> np.ndarray:
     return np.clip(2 - np.sqrt(np.einsum("kij,knij->kn", inverse, spreads)), -2, 1)
 
 
-def _pieces(scene: Scene, figures: np.ndarray) -> Iterator[list[np.ndarray]]:
-    """For each row of cells, its connected pieces, largest first, as masks of cells."""
-    first, second = np.nonzero(scene.borders[0])
+def _pieces(graph: AdjacencyGraph, figures: np.ndarray) -> Iterator[list[np.ndarray]]:
+    """For each row of superpixels, its connected pieces, largest first, as masks of superpixels."""
+    first, second = np.nonzero(graph.borders[0])
     rows, edges = np.nonzero(figures[:, first] & figures[:, second])
     ends = rows * figures.shape[1] + first[edges], rows * figures.shape[1] + second[edges]
     labels = connected_components(sparse.csr_array((np.ones(len(rows)), ends), (figures.size,) * 2))[1]
     for figure, pieces in zip(figures, labels.reshape(figures.shape)):
-        areas = np.bincount(pieces, scene.area * figure)
+        areas = np.bincount(pieces, graph.area * figure)
         yield [pieces == k for k in np.argsort(-areas, kind="stable")[: (areas > _SPECK * areas.max()).sum()]]
 
 
-def _body(scene: Scene, piece: np.ndarray) -> Body:
+def _silhouette(graph: AdjacencyGraph, piece: np.ndarray) -> Silhouette:
     """The outermost nodes that lie wholly in a piece."""
-    skeleton = scene.skeleton
-    whole = (skeleton.holds @ piece) & ~(skeleton.holds @ (~piece & (scene.area > 0)))
+    pruned = graph.pruned
+    whole = (pruned.holds @ piece) & ~(pruned.holds @ (~piece & (graph.area > 0)))
     whole[-1] = False
-    return Body(skeleton.sketch, skeleton.nodes[whole & ~whole[skeleton.parents]])
+    return Silhouette(pruned.thumbnail, pruned.nodes[whole & ~whole[pruned.parents]])
 
 
-def _merit(scene: Scene, piece: np.ndarray) -> float:
+def _merit(graph: AdjacencyGraph, piece: np.ndarray) -> float:
     """An object is large, central and clear of the frame.
 
     A long outline counts too: any two blobs overlap well, so only an intricate one agrees beyond chance.
     """
-    samples, ndim = len(scene.cells), scene.places.shape[1]
-    area, face = scene.area[piece].sum(), samples ** (1 - 1 / ndim)
-    outline = scene.borders[0][piece][:, ~piece].sum() / face + 1e-9
-    cut = scene.sides[:, piece].sum()
-    off_centre = np.linalg.norm(scene.position_moments[0][piece], axis=1) @ scene.area[piece] / area
+    samples, ndim = len(graph.superpixels), graph.places.shape[1]
+    area, face = graph.area[piece].sum(), samples ** (1 - 1 / ndim)
+    outline = graph.borders[0][piece][:, ~piece].sum() / face + 1e-9
+    cut = graph.sides[:, piece].sum()
+    off_centre = np.linalg.norm(graph.position_moments[0][piece], axis=1) @ graph.area[piece] / area
     intricacy = np.log(outline / area ** (1 - 1 / ndim))
     return 0.65 * intricacy + 0.05 * np.log(area) - 2.5 * cut / (outline + cut) - 0.5 * off_centre
 
 
-def plain_figure(scene: Scene) -> np.ndarray:
-    """(n,) the chance that each cell is figure, with no other image to go by. The user's objects are."""
-    if scene.skeleton.tree.n_masks:
-        return 1.0 * (np.arange(len(scene.skeleton)) < len(scene.skeleton) - 1)
-    return figure_chances(scene, np.array(_priors(scene))).mean(0)
+def plain_figure(graph: AdjacencyGraph) -> np.ndarray:
+    """(n,) the chance that each superpixel is figure, with no other image to go by. The user's objects are."""
+    if graph.pruned.tree.n_masks:
+        return 1.0 * (np.arange(len(graph.pruned)) < len(graph.pruned) - 1)
+    return figure_chances(graph, np.array(_priors(graph))).mean(0)

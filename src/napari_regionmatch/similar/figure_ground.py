@@ -17,11 +17,11 @@ from ..problem import Problem
 from ..progress import report
 from ..settings import Settings
 from .appearance_features import likeness, unrivalled
+from .attributed_dag import AttributedDag
 from .copies import likely_poses, most_correlated, recurrence, refined
-from .dag_attributes import View
 from .object_pairing import paired_objects
 from .recursion import Closure, Recursion
-from .region_pairs import Pair, connected_blocks
+from .region_pairs import RegionPair, connected_blocks
 from .shape_alignment import Pose, best_pose
 
 # What unrelated regions score, as copies, as the user's objects, and as parts of two objects.
@@ -37,8 +37,8 @@ class Comparison:
     """Two views, and `permitted[r, s]`: whether the user's pins and rejections let two regions pair."""
 
     problem: Problem
-    a: View
-    b: View
+    a: AttributedDag
+    b: AttributedDag
     permitted: np.ndarray
 
     @property
@@ -47,15 +47,15 @@ class Comparison:
 
     @cached_property
     def alike(self) -> np.ndarray:
-        return likeness(self.a.looks, self.b.looks, self.settings.xi)
+        return likeness(self.a.features, self.b.features, self.settings.xi)
 
-    def pairs(self) -> list[Pair]:
+    def pairs(self) -> list[RegionPair]:
         """The very same objects if there are any; otherwise the most similar ones."""
         if copies := self._copies():
             return copies
         return self._similar_masks() if self.a.has_masks or self.b.has_masks else self._similar_figures()
 
-    def _copies(self) -> list[Pair]:
+    def _copies(self) -> list[RegionPair]:
         """Regions that coincide under a pose that many parts agree on, for one pose after another."""
         a, b, pairs = self.a, self.b, []
         open_a, open_b = np.ones(len(a.dag), bool), np.ones(len(b.dag), bool)
@@ -99,11 +99,11 @@ class Comparison:
             return in_place, np.inf
         moments = a.dag.regions.moments[nodes_a], b.dag.regions.moments[nodes_b]
         poses = [*likely_poses(*moments, self.alike[np.ix_(nodes_a, nodes_b)], self.settings), in_place]
-        cells = ~a.dag.covers[~open_a & a.is_leaf].any(0)
-        pixels = a.dag.skeleton, b.dag.skeleton, cells
+        superpixels = ~a.dag.covers[~open_a & a.is_leaf].any(0)
+        pixels = a.dag.pruned, b.dag.pruned, superpixels
         pose = refined(most_correlated(poses, *pixels), *pixels)
-        recurs = recurrence(pose, a.dag.skeleton, b.dag.skeleton)
-        support = max((self._twins(pose, nodes_a, nodes_b) > 0.7).sum(), (recurs[cells] > 0.8).sum())
+        recurs = recurrence(pose, a.dag.pruned, b.dag.pruned)
+        support = max((self._twins(pose, nodes_a, nodes_b) > 0.7).sum(), (recurs[superpixels] > 0.8).sum())
         enough = max(_COPY_LEAVES, _COPY_SHARE * min(a.is_leaf.sum(), b.is_leaf.sum()))
         return pose, support / enough
 
@@ -112,16 +112,16 @@ class Comparison:
         a, b = self.a, self.b
         if a.has_masks or b.has_masks:
             return np.ones(len(a.dag), bool)
-        foreign = recurrence(pose, a.dag.skeleton, b.dag.skeleton) < 0.6
-        return (a.covers @ (a.scene.area * foreign) <= a.covers @ a.scene.area / 4) & ~a.is_ground
+        foreign = recurrence(pose, a.dag.pruned, b.dag.pruned) < 0.6
+        return (a.covers @ (a.graph.area * foreign) <= a.covers @ a.graph.area / 4) & ~a.is_ground
 
     def _recut(
         self, pose: Pose, rest_a: np.ndarray, rest_b: np.ndarray
-    ) -> Iterator[tuple[np.ndarray, np.ndarray, Pair]]:
+    ) -> Iterator[tuple[np.ndarray, np.ndarray, RegionPair]]:
         """Groups of leaves that cover one area, which the two trees cut differently."""
         a, b = self.a.dag, self.b.dag
         rows, columns = np.flatnonzero(rest_a), np.flatnonzero(rest_b)
-        both = self.a.covers[rows] @ pose.shared_areas(a.skeleton, b.skeleton) @ self.b.covers[columns].T
+        both = self.a.covers[rows] @ pose.shared_areas(a.pruned, b.pruned) @ self.b.covers[columns].T
         area_a, area_b = a.regions.moments.area[rows] * pose.magnification, b.regions.moments.area[columns]
         for in_a, in_b in connected_blocks(both > 0.35 * np.minimum(area_a[:, None], area_b)):
             shared = both[np.ix_(in_a, in_b)].sum()
@@ -130,7 +130,7 @@ class Comparison:
             if overlap > 0.65 and self.permitted[np.ix_(*group)].all():
                 yield (
                     *group,
-                    Pair(
+                    RegionPair(
                         a.regions[group[0]].nodes,
                         b.regions[group[1]].nodes,
                         overlap - _CHANCE_COPY,
@@ -152,16 +152,18 @@ class Comparison:
         shifted = Pose(pose.linear, pose.shift + steps[np.argsort(np.linalg.norm(steps, axis=1))[1]])
         return bool((self._twins(shifted, self.a.is_node, self.b.is_node) > 0.7).sum() > len(centres) / 2)
 
-    def _similar_masks(self) -> list[Pair]:
+    def _similar_masks(self) -> list[RegionPair]:
         """Each object with a look-alike, preferably in the same place within the whole."""
         a, b = self.a, self.b
         regions_a, regions_b = a.dag.regions, b.dag.regions
         pose = best_pose(a.whole(), b.whole(), self.settings)[0]
         log_scale = np.log(pose.magnification) / a.ndim
         if a.has_masks and b.has_masks:
-            log_scale = np.median(b.looks.size[b.is_node]) - np.median(a.looks.size[a.is_node])
-        alike = likeness(a.looks, b.looks, self.settings.xi, 0 if self.settings.known_scale else log_scale)
-        apart = cdist(pose(regions_a.moments.centroid), regions_b.moments.centroid) / np.exp(b.looks.size)
+            log_scale = np.median(b.features.size[b.is_node]) - np.median(a.features.size[a.is_node])
+        alike = likeness(
+            a.features, b.features, self.settings.xi, 0 if self.settings.known_scale else log_scale
+        )
+        apart = cdist(pose(regions_a.moments.centroid), regions_b.moments.centroid) / np.exp(b.features.size)
         single = a.is_node[:, None] & b.is_node
         quality = alike * (0.5 + 0.5 / (1 + apart**2)) * (single | (self._overlap(pose) > 0.6))
         if regions_a.tree.n_masks == regions_b.tree.n_masks:
@@ -177,13 +179,13 @@ class Comparison:
         first, second = self._select(scores * tried)
         return self._pairs(first, second, scores, 0.9 * quality * unrivalled(quality), pose)
 
-    def _similar_figures(self) -> list[Pair]:
+    def _similar_figures(self) -> list[RegionPair]:
         """Objects with their look-alikes, piece by piece, and within those the parts that lie alike."""
         a, b, pairs = self.a, self.b, []
-        for body_a, body_b, sure in paired_objects(a.scene, b.scene, self.problem):
+        for object_a, object_b, sure in paired_objects(a.graph, b.graph, self.problem):
             report("Matching parts")
-            pose, agreement = best_pose(body_a, body_b, self.settings)
-            whole = Pair(body_a.nodes, body_b.nodes, agreement, 0.9 * agreement * sure, pose)
+            pose, agreement = best_pose(object_a, object_b, self.settings)
+            whole = RegionPair(object_a.nodes, object_b.nodes, agreement, 0.9 * agreement * sure, pose)
             # Without mergers the pieces cannot be kept, so their own nodes compete as parts.
             pieces = whole.pieces(self.problem) if self.settings.mergers else [whole]
             pairs += pieces * self.settings.mergers
@@ -200,7 +202,7 @@ class Comparison:
 
     def _overlap(self, pose: Pose) -> np.ndarray:
         """Every two regions' intersection over union."""
-        shared = sparse.csr_array(pose.shared_areas(self.a.dag.skeleton, self.b.dag.skeleton))
+        shared = sparse.csr_array(pose.shared_areas(self.a.dag.pruned, self.b.dag.pruned))
         both = (self.a.covers @ shared @ self.b.covers.T).toarray()
         area_a = (self.a.dag.regions.moments.area[:, None] * pose.magnification).astype(np.float32)
         area_b = self.b.dag.regions.moments.area.astype(np.float32)
@@ -223,8 +225,9 @@ class Comparison:
 
     def _pairs(
         self, first: np.ndarray, second: np.ndarray, scores: np.ndarray, confidence: np.ndarray, pose: Pose
-    ) -> list[Pair]:
+    ) -> list[RegionPair]:
         a, b = self.a.dag, self.b.dag
         return [
-            Pair(a.nodes(r), b.nodes(s), scores[r, s], confidence[r, s], pose) for r, s in zip(first, second)
+            RegionPair(a.nodes(r), b.nodes(s), scores[r, s], confidence[r, s], pose)
+            for r, s in zip(first, second)
         ]

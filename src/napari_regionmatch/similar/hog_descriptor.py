@@ -14,10 +14,10 @@ from scipy.spatial.distance import cdist
 from ..progress import report
 from ..settings import Settings
 from ..tree.tree import Tree
-from .cell_graph import Scene
-from .dag import Skeleton
+from .adjacency_graph import AdjacencyGraph
+from .dag import PrunedTree
 from .figure import plain_figure
-from .thumbnail import Sketch
+from .thumbnail import Thumbnail
 
 _CELLS, _CELL_PIXELS, _PART_CELLS, _ORIENTATIONS = 16, 8, 4, 8
 _REACH = 2.3  # the object's box, in standard deviations from its centre
@@ -35,7 +35,7 @@ _SLIDING = (_PER_SQUARED_CELL * cdist(_PLACES, _PLACES[_ASKING], "sqeuclidean"))
 
 
 @dataclass(frozen=True, eq=False)
-class Portrait:
+class HogDescriptor:
     """An object's box seen two ways: as it stands, and with its long axis level.
 
     Attributes
@@ -52,11 +52,11 @@ class Portrait:
     colours: np.ndarray
 
     @classmethod
-    def of(cls, tree: Tree) -> "Portrait":
+    def of(cls, tree: Tree) -> "HogDescriptor":
         """A volume is seen along its first axis."""
-        skeleton = Skeleton.of(tree)
-        weights = plain_figure(Scene(skeleton))[skeleton.cells.ravel()] + 1e-6
-        points = skeleton.sketch.points[:, -2:]
+        pruned = PrunedTree.of(tree)
+        weights = plain_figure(AdjacencyGraph(pruned))[pruned.superpixels.ravel()] + 1e-6
+        points = pruned.thumbnail.points[:, -2:]
         centre = np.average(points, 0, weights)
         spread = np.cov(points.T, aweights=weights, bias=True) + np.diag(np.square(tree.spacing[-2:]))
         reach = _REACH * np.sqrt(spread.diagonal())
@@ -64,19 +64,19 @@ class Portrait:
         high = np.minimum(centre + reach, np.multiply(tree.shape, tree.spacing)[-2:])
         variances, axes = np.linalg.eigh(spread)
         axes[:, 0] *= np.linalg.det(axes)
-        sketch = Sketch(tree, 50_000 * 8 ** (tree.ndim - 2))
+        thumbnail = Thumbnail(tree, 50_000 * 8 ** (tree.ndim - 2))
         boxes = ((low + high) / 2, np.diag(high - low) / 2), (centre, axes * _REACH * np.sqrt(variances))
-        colours = skeleton.sketch.colours.reshape(-1, 3).clip([1, -51, -51], [99, 51, 51])
+        colours = pruned.thumbnail.colours.reshape(-1, 3).clip([1, -51, -51], [99, 51, 51])
         histogram = ndi.gaussian_filter(np.histogramdd(colours, _COLOUR_BINS, weights=weights)[0], 0.6)
         return cls(
-            np.stack([_edge_histograms(_box(sketch, *box)) for box in boxes]),
+            np.stack([_edge_histograms(_box(thumbnail, *box)) for box in boxes]),
             np.log([spread[0, 0] / spread[1, 1], variances[0] / variances[1]]) / 2,
             np.sqrt(histogram / histogram.sum()).ravel().astype(np.float32),
         )
 
 
-def portrait_distances(
-    rows: Sequence[Portrait], columns: Sequence[Portrait], settings: Settings
+def hog_distances(
+    rows: Sequence[HogDescriptor], columns: Sequence[HogDescriptor], settings: Settings
 ) -> np.ndarray:
     """(rows, columns) from 0 to 1. Each part may slide to its best partner, at a cost."""
     options = []
@@ -115,13 +115,13 @@ def _poses(edges: np.ndarray, turned: int, settings: Settings) -> np.ndarray:
     return parts / (np.linalg.norm(parts, axis=-1, keepdims=True) + 0.15)
 
 
-def _box(sketch: Sketch, centre: np.ndarray, half_sides: np.ndarray) -> np.ndarray:
+def _box(thumbnail: Thumbnail, centre: np.ndarray, half_sides: np.ndarray) -> np.ndarray:
     """(3, size, size) the colours in a box. Masks without an image are white on black."""
-    size, step = _CELLS * _CELL_PIXELS, sketch.step[-2:]
+    size, step = _CELLS * _CELL_PIXELS, thumbnail.step[-2:]
     points = centre + np.moveaxis(np.linspace(-1, 1, size)[np.indices((size, size))], 0, -1) @ half_sides.T
-    colours = sketch.colours * np.array([1, 0.5, 0.5], np.float32)
-    if sketch.tree.image is None:
-        colours[..., 0] = 100 * (sketch.tree.objects >= 0).mean(1)[sketch.leaves]
+    colours = thumbnail.colours * np.array([1, 0.5, 0.5], np.float32)
+    if thumbnail.tree.image is None:
+        colours[..., 0] = 100 * (thumbnail.tree.objects >= 0).mean(1)[thumbnail.leaves]
     planes = colours.reshape(-1, *colours.shape[-3:]).mean(0).transpose(2, 0, 1)
     blur = 0.8 * np.maximum(np.linalg.norm(half_sides, axis=1) / size / step, 0.5)
     places = np.moveaxis(points / step, -1, 0)

@@ -14,10 +14,10 @@ from .._kernels import kernel
 
 _GAP = 1e-3
 _STRIDE = 7919  # a prime, so that the search visits all pairs in a scattered order
-_PRICING = 40  # rounds; any more go to local search
+_DUAL_ROUNDS = 40  # rounds; any more go to local search
 
 
-class Side(NamedTuple):
+class SparseClosure(NamedTuple):
     """One closure: region `r` has the descendants `below[starts[r]:starts[r + 1]]`, and its leaves likewise.
 
     Descendants are in bottom-up order.
@@ -31,8 +31,14 @@ class Side(NamedTuple):
 
 
 @kernel
-def priced_cliques(
-    totals: np.ndarray, a: Side, b: Side, first: int, seconds: np.ndarray, rounds: int, market: np.ndarray
+def lagrangian_cliques(
+    totals: np.ndarray,
+    a: SparseClosure,
+    b: SparseClosure,
+    first: int,
+    seconds: np.ndarray,
+    rounds: int,
+    multipliers: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The weight of the clique below `first` and each of `seconds`.
 
@@ -41,62 +47,68 @@ def priced_cliques(
     """
     rows, size = a.below[a.starts[first] : a.starts[first + 1]], len(b.starts)
     weights = np.zeros(len(seconds))
-    partners, trial, wanted, stack = np.zeros((4, len(rows)), np.int64)
+    partners, trial, choices, stack = np.zeros((4, len(rows)), np.int64)
     value, gain = np.zeros((2, len(rows)))
-    leaf_prices, demand, prices = np.zeros((3, size))
+    of_leaves, subgradient, penalties = np.zeros((3, size))
     for k in range(len(seconds)):
         columns = b.below[b.starts[seconds[k]] : b.starts[seconds[k] + 1]]
         leaves: Any = b.leaves[b.leaf_starts[seconds[k]] : b.leaf_starts[seconds[k] + 1]]
-        kept = market[b.leaf_starts[seconds[k]] : b.leaf_starts[seconds[k] + 1]]
+        kept = multipliers[b.leaf_starts[seconds[k]] : b.leaf_starts[seconds[k] + 1]]
         for slot in range(len(leaves)):
-            leaf_prices[leaves[slot]] = kept[slot]
-        best, ceiling, pace = -1.0, np.inf, 1.0
-        for _ in range(min(rounds, _PRICING)):
+            of_leaves[leaves[slot]] = kept[slot]
+        best, ceiling, step_size = -1.0, np.inf, 1.0
+        for _ in range(min(rounds, _DUAL_ROUNDS)):
             for j in range(len(columns)):
-                prices[j] = 0
+                penalties[j] = 0
                 for slot in range(b.leaf_starts[columns[j]], b.leaf_starts[columns[j] + 1]):
-                    prices[j] += leaf_prices[b.leaves[slot]]
-            bound, count = _shop(totals, rows, columns, prices, a.overlaps, value, gain, wanted, stack)
-            total = _repair(totals, rows, columns, prices, a.overlaps, b.overlaps, value, gain, trial)
+                    penalties[j] += of_leaves[b.leaves[slot]]
+            bound, count = _solve_relaxation(
+                totals, rows, columns, penalties, a.overlaps, value, gain, choices, stack
+            )
+            total = _repair(totals, rows, columns, penalties, a.overlaps, b.overlaps, value, gain, trial)
             if total > best:
                 best = total
                 for i in range(len(rows)):
                     partners[i] = trial[i]
             for leaf in leaves:
-                bound += leaf_prices[leaf]
-                demand[leaf] = -1
-            pace *= 1.0 if bound < ceiling else 0.9
+                bound += of_leaves[leaf]
+                subgradient[leaf] = -1
+            step_size *= 1.0 if bound < ceiling else 0.9
             ceiling = min(ceiling, bound)
             if ceiling <= best * (1 + _GAP):
                 break
             for slot in range(count):
                 for entry in range(
-                    b.leaf_starts[wanted[stack[slot]]], b.leaf_starts[wanted[stack[slot]] + 1]
+                    b.leaf_starts[choices[stack[slot]]], b.leaf_starts[choices[stack[slot]] + 1]
                 ):
-                    demand[b.leaves[entry]] += 1
+                    subgradient[b.leaves[entry]] += 1
             norm = 1e-9
             for leaf in leaves:
-                norm += demand[leaf] ** 2 if demand[leaf] > 0 or leaf_prices[leaf] > 0 else 0.0
+                norm += subgradient[leaf] ** 2 if subgradient[leaf] > 0 or of_leaves[leaf] > 0 else 0.0
             for leaf in leaves:  # Polyak's step
-                leaf_prices[leaf] = max(leaf_prices[leaf] + pace * (bound - best) / norm * demand[leaf], 0.0)
+                of_leaves[leaf] = max(
+                    of_leaves[leaf] + step_size * (bound - best) / norm * subgradient[leaf], 0.0
+                )
         for slot in range(len(leaves)):
-            kept[slot] = leaf_prices[leaves[slot]]
-        if rounds > _PRICING:
-            best = _improve(totals, rows, columns, a.overlaps, b.overlaps, partners, best, rounds - _PRICING)
+            kept[slot] = of_leaves[leaves[slot]]
+        if rounds > _DUAL_ROUNDS:
+            best = _improve(
+                totals, rows, columns, a.overlaps, b.overlaps, partners, best, rounds - _DUAL_ROUNDS
+            )
         weights[k] = best
     return weights, partners
 
 
 @kernel
-def _shop(
+def _solve_relaxation(
     totals: np.ndarray,
     rows: np.ndarray,
     columns: np.ndarray,
-    prices: np.ndarray,
+    penalties: np.ndarray,
     overlaps: np.ndarray,
     value: np.ndarray,
     gain: np.ndarray,
-    wanted: np.ndarray,
+    choices: np.ndarray,
     stack: np.ndarray,
 ) -> tuple[float, int]:
     """Choose disjoint rows by the local-ratio rule, which is exact on a tree.
@@ -108,8 +120,8 @@ def _shop(
     for i in range(len(rows)):
         most = 0.0
         for j in range(len(columns)):
-            if totals[rows[i], columns[j]] - prices[j] > most:
-                most, wanted[i] = totals[rows[i], columns[j]] - prices[j], columns[j]
+            if totals[rows[i], columns[j]] - penalties[j] > most:
+                most, choices[i] = totals[rows[i], columns[j]] - penalties[j], columns[j]
         value[i] = most
         for k in range(top):
             most -= gain[stack[k]] * overlaps[rows[i], rows[stack[k]]]
@@ -135,7 +147,7 @@ def _repair(
     totals: np.ndarray,
     rows: np.ndarray,
     columns: np.ndarray,
-    prices: np.ndarray,
+    penalties: np.ndarray,
     overlaps_a: np.ndarray,
     overlaps_b: np.ndarray,
     value: np.ndarray,
@@ -153,8 +165,8 @@ def _repair(
                 continue
             most, choice = value[i] - gain[i] if sweep == 0 else 0.0, -1
             for j in range(len(columns)):
-                if totals[rows[i], columns[j]] - prices[j] > most:
-                    most, choice = totals[rows[i], columns[j]] - prices[j], j
+                if totals[rows[i], columns[j]] - penalties[j] > most:
+                    most, choice = totals[rows[i], columns[j]] - penalties[j], j
             if choice < 0:
                 continue
             for other in range(len(rows)):
@@ -162,11 +174,11 @@ def _repair(
                     partners[other] = barred
             for j in range(len(columns)):
                 if overlaps_b[columns[choice], columns[j]]:
-                    prices[j] = np.inf
+                    penalties[j] = np.inf
             partners[i] = columns[choice]
             total += totals[rows[i], columns[choice]]
         for j in range(len(columns)):
-            prices[j] = 0.0 if prices[j] < np.inf else np.inf
+            penalties[j] = 0.0 if penalties[j] < np.inf else np.inf
     return total
 
 
@@ -201,8 +213,8 @@ def _improve(
         if totals[rows[i], column] < lost / 4:
             continue
         trial[i] = column
-        added, looks = _refill(totals, rows, columns, overlaps_a, overlaps_b, trial, free)
-        work, gain = work - looks, totals[rows[i], column] + added - lost
+        added, visits = _refill(totals, rows, columns, overlaps_a, overlaps_b, trial, free)
+        work, gain = work - visits, totals[rows[i], column] + added - lost
         if gain > 1e-9 * best:
             best, idle = best + gain, 0
             for k in range(n):

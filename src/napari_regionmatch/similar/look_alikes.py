@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike
 from ..progress import report
 from ..settings import Settings
 from ..tree.tree import Tree
-from .appearance_features import Looks, likeness
-from .shape_alignment import Body, best_pose
-from .thumbnail import Sketch
+from .appearance_features import AppearanceFeatures, likeness
+from .shape_alignment import Silhouette, best_pose
+from .thumbnail import Thumbnail
 
 _SHORTLIST = 150
 _SAME_REGION = 0.7  # a node this share of its ancestor's area is the same find
@@ -42,17 +42,20 @@ def find_region(
         `node_b`, `label_b` and `score`, from 1 for a twin towards 0, best first.
     """
     settings, nodes = settings or Settings(), _checked(tree_a, node, tree_b, count)
-    sketch_a, sketch_b = Sketch(tree_a), Sketch(tree_b)
-    body = Body(sketch_a, nodes)
+    thumbnail_a, thumbnail_b = Thumbnail(tree_a), Thumbnail(tree_b)
+    silhouette = Silhouette(thumbnail_a, nodes)
     found = np.flatnonzero(tree_b.mask_index >= 0) if tree_b.n_masks else np.arange(max(len(tree_b) - 1, 1))
     leeway = 0.3 if settings.known_scale else 1.2
-    looks = Looks.of(body.moments, sketch_a), Looks.of(tree_b.moments[found], sketch_b)
-    scores = likeness(*looks, settings.xi, 0.0, leeway)[0]
+    features = (
+        AppearanceFeatures.of(silhouette.moments, thumbnail_a),
+        AppearanceFeatures.of(tree_b.moments[found], thumbnail_b),
+    )
+    scores = likeness(*features, settings.xi, 0.0, leeway)[0]
     shortlist = np.argsort(-scores, kind="stable")[: _SHORTLIST + 2 * count]
     found, scores = found[shortlist], scores[shortlist]
     for k in range(len(found)):
         report("Finding the region", k / len(found))
-        scores[k] *= best_pose(body, Body(sketch_b, found[k : k + 1]), settings)[1]
+        scores[k] *= best_pose(silhouette, Silhouette(thumbnail_b, found[k : k + 1]), settings)[1]
 
     (start, stop), area = tree_b.spans[found].T, tree_b.moments.area[found]
     rows: list[int] = []

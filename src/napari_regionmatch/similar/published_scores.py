@@ -39,10 +39,10 @@ class Attributes:
 
     @classmethod
     def of(cls, dag: Dag, settings: Settings) -> "Attributes":
-        tree, regions = dag.skeleton.tree, dag.regions
+        tree, regions = dag.pruned.tree, dag.regions
         if tree.ndim != 2:
             raise ValueError('The published shape costs are for 2D images. In 3D, use preset="improved".')
-        parents = dag.skeleton.nodes[dag.parents]
+        parents = dag.pruned.nodes[dag.parents]
         means, variances = _grey_levels(regions + Regions(tree, np.arange(len(dag) + 1), parents))
         (mean, parent_mean), (variance, parent_variance) = np.split(means, 2), np.split(variances, 2)
         share = regions.moments.area / tree.moments.area[parents]

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..progress import report
 from .dag import Dag
-from .lagrangian_clique import Side, priced_cliques
+from .lagrangian_clique import SparseClosure, lagrangian_cliques
 from .replicator import replicator_clique
 
 # The pairs of descendants that one pass over all cliques may visit. Past that, distant descendants are left
@@ -44,15 +44,17 @@ class Closure:
             dag.closure,
             (dag.made_of.toarray() > 0)[:, dag.parents] & ~is_merger,
             dag.overlaps,
-            dag.covers[:, dag.skeleton.holds.sum(1) == 1],
+            dag.covers[:, dag.pruned.holds.sum(1) == 1],
             np.lexsort((-regions.moments.pixels, is_merger, dag.closure.sum(0))),
         )
 
-    def side(self, reach: int) -> Side:
+    def truncated(self, reach: int) -> SparseClosure:
         """Each region keeps its children, and its first `reach` descendants. The root keeps all."""
         near = np.ones_like(self.descends)
         near[:-1, self.order] = np.cumsum(self.descends[:-1, self.order], axis=1, dtype=np.int16) <= reach
-        return Side(*_rows(self.descends & (near | self.children)), *_rows(self.leaves), self.overlaps)
+        return SparseClosure(
+            *_rows(self.descends & (near | self.children)), *_rows(self.leaves), self.overlaps
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,11 +69,11 @@ class Recursion:
         The fast solver's last prices for each region of A.
     """
 
-    a: Side
-    b: Side
+    a: SparseClosure
+    b: SparseClosure
     totals: np.ndarray
     solver: str
-    markets: np.ndarray
+    multipliers: np.ndarray
 
     @classmethod
     def solve(cls, a: Closure, b: Closure, scores: np.ndarray, solver: str = "fast") -> "Recursion":
@@ -86,16 +88,16 @@ class Recursion:
             visits := np.einsum("i,ij,j", sizes_a.clip(0, reach), useful, sizes_b.clip(0, reach))
         ) > _MAX_VISITS[solver] and reach > _MIN_REACH:
             reach = reach * 2 // 3
-        markets = np.zeros((len(scores), b.leaves.sum()), np.float32)
-        self = cls(a.side(reach), b.side(reach), np.where(useful, scores, 0.0), solver, markets)
+        multipliers = np.zeros((len(scores), b.leaves.sum()), np.float32)
+        self = cls(a.truncated(reach), b.truncated(reach), np.where(useful, scores, 0.0), solver, multipliers)
         for first in np.flatnonzero(sizes_a).tolist():
             report("Matching subtrees", first / len(scores))
             seconds = np.flatnonzero(useful[first] & (sizes_b > 0))
             if solver == "fast":
                 # Prices start where the largest descendant left them.
-                markets[first] = markets[np.argmax(sizes_a * a.descends[first])]
-                weights = priced_cliques(
-                    self.totals, self.a, self.b, first, seconds, _rounds(visits), markets[first]
+                multipliers[first] = multipliers[np.argmax(sizes_a * a.descends[first])]
+                weights = lagrangian_cliques(
+                    self.totals, self.a, self.b, first, seconds, _rounds(visits), multipliers[first]
                 )[0]
                 self.totals[first, seconds] += weights
                 continue
@@ -116,8 +118,8 @@ class Recursion:
             i, j = replicator_clique(self.totals[np.ix_(rows, columns)], *overlaps)
             return np.stack([rows[i], columns[j]], 1)
         rounds = _rounds(len(rows) * len(columns))
-        partners = priced_cliques(
-            self.totals, self.a, self.b, first, np.array([second]), rounds, self.markets[first].copy()
+        partners = lagrangian_cliques(
+            self.totals, self.a, self.b, first, np.array([second]), rounds, self.multipliers[first].copy()
         )[1]
         return np.stack([rows, partners], 1)[partners >= 0]
 

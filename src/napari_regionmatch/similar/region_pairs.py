@@ -12,7 +12,7 @@ from .shape_alignment import Pose
 
 
 @dataclass(frozen=True, eq=False)
-class Pair:
+class RegionPair:
     """Nodes of A that together match nodes of B. `pose` lays the one on the other, where that is known."""
 
     nodes_a: np.ndarray
@@ -29,7 +29,7 @@ class Pair:
         ends = np.sort(minimum_spanning_tree(_bipartite(np.nan_to_num(costs, posinf=0))).nonzero(), axis=0)
         return np.c_[self.nodes_a[ends[0]], self.nodes_b[ends[1] - len(costs)]]
 
-    def pieces(self, problem: Problem) -> list["Pair"]:
+    def pieces(self, problem: Problem) -> list["RegionPair"]:
         """Smaller pairs that cover this one: every node stays with the one that lies most like it."""
         costs = self._costs(problem)
         nearest = ((costs == costs.min(0)) | (costs == costs.min(1)[:, None])) & np.isfinite(costs)
@@ -37,7 +37,7 @@ class Pair:
         for in_a, in_b in connected_blocks(nearest):
             score = self.score * areas[in_a].sum() / areas.sum()
             confidence = self.confidence / costs[np.ix_(in_a, in_b)].min()
-            pieces.append(Pair(self.nodes_a[in_a], self.nodes_b[in_b], score, confidence, self.pose))
+            pieces.append(RegionPair(self.nodes_a[in_a], self.nodes_b[in_b], score, confidence, self.pose))
         return pieces
 
     def _costs(self, problem: Problem) -> np.ndarray:

@@ -8,8 +8,8 @@ import numpy as np
 
 from ..settings import Settings
 from ..tree.moments import Moments
-from .dag import Skeleton
-from .thumbnail import Sketch
+from .dag import PrunedTree
+from .thumbnail import Thumbnail
 
 _PROBES = 900
 _UPRIGHT_BONUS = 0.04
@@ -31,33 +31,33 @@ class Pose:
         """Of areas."""
         return abs(float(np.linalg.det(self.linear)))
 
-    def shared_areas(self, a: Skeleton, b: Skeleton) -> np.ndarray:
-        """(cells of A, cells of B) the area, in B, that each two cells share."""
-        pixels, seen = _pixels(b.sketch, self(a.sketch.points))
-        pairs = a.cells.ravel()[seen] * len(b) + b.owners[b.tree.leaves[pixels][seen]]
+    def shared_areas(self, a: PrunedTree, b: PrunedTree) -> np.ndarray:
+        """(superpixels of A, superpixels of B) the area, in B, that each two superpixels share."""
+        pixels, seen = _pixels(b.thumbnail, self(a.thumbnail.points))
+        pairs = a.superpixels.ravel()[seen] * len(b) + b.owners[b.tree.leaves[pixels][seen]]
         counts = np.bincount(pairs, minlength=len(a) * len(b)).reshape(len(a), len(b))
-        # Each cell's samples share out its exact area.
+        # Each superpixel's samples share out its exact area.
         areas = np.bincount(a.owners, a.tree.leaf_moments.area, len(a)) * self.magnification
-        areas /= np.maximum(np.bincount(a.cells.ravel(), minlength=len(a)), 1)
+        areas /= np.maximum(np.bincount(a.superpixels.ravel(), minlength=len(a)), 1)
         return (counts * areas[:, None]).astype(np.float32)
 
 
 @dataclass(frozen=True, eq=False)
-class Body:
+class Silhouette:
     """A set of disjoint nodes, taken as one object."""
 
-    sketch: Sketch
+    thumbnail: Thumbnail
     nodes: np.ndarray
 
     @cached_property
     def moments(self) -> Moments:
-        moments = self.sketch.tree.moments
+        moments = self.thumbnail.tree.moments
         return Moments(moments.sums[self.nodes].sum(0, keepdims=True), moments.spacing)
 
     @cached_property
     def leaves(self) -> np.ndarray:
         """(leaves,) whether each leaf is part of it."""
-        members = self.sketch.tree.members
+        members = self.thumbnail.tree.members
         inside = np.zeros(members.shape[1], bool)
         for node in self.nodes:
             inside[members.indices[members.indptr[node] : members.indptr[node + 1]]] = True
@@ -88,15 +88,15 @@ class Body:
 
     def holds(self, offsets: np.ndarray) -> np.ndarray:
         """Whether points, relative to its centroid, are inside it."""
-        pixels, seen = _pixels(self.sketch, offsets + self.moments.centroid[0])
-        return seen & self.leaves[self.sketch.tree.leaves[pixels]]
+        pixels, seen = _pixels(self.thumbnail, offsets + self.moments.centroid[0])
+        return seen & self.leaves[self.thumbnail.tree.leaves[pixels]]
 
     def colours(self, offsets: np.ndarray) -> np.ndarray:
-        pixels, _ = _pixels(self.sketch, offsets + self.moments.centroid[0])
-        return self.sketch.to_colours(self.sketch.values_at(pixels))
+        pixels, _ = _pixels(self.thumbnail, offsets + self.moments.centroid[0])
+        return self.thumbnail.to_colours(self.thumbnail.values_at(pixels))
 
 
-def best_pose(a: Body, b: Body, settings: Settings) -> tuple[Pose, float]:
+def best_pose(a: Silhouette, b: Silhouette, settings: Settings) -> tuple[Pose, float]:
     """The pose of A on B, and from 0 to 1 how well their outlines and inner patterns then agree."""
     turns = _turns(a, b, settings)
     linears = b.stretch @ turns @ np.linalg.inv(a.stretch)
@@ -115,9 +115,12 @@ def best_pose(a: Body, b: Body, settings: Settings) -> tuple[Pose, float]:
     return Pose(linears[best], shift), float(agreement[best])
 
 
-def outline_overlaps(bodies_a: list[Body], bodies_b: list[Body]) -> np.ndarray:
+def outline_overlaps(objects_a: list[Silhouette], objects_b: list[Silhouette]) -> np.ndarray:
     """(A, B) the intersection over union of outlines, stretched to one shape and flipped to fit best."""
-    a, b = (np.array([body.probes[1] for body in bodies], np.float32) for bodies in (bodies_a, bodies_b))
+    a, b = (
+        np.array([silhouette.probes[1] for silhouette in silhouettes], np.float32)
+        for silhouettes in (objects_a, objects_b)
+    )
     flips = np.array(
         [b[:, *(np.s_[::step] for step in steps)] for steps in product((1, -1), repeat=b.ndim - 1)]
     )
@@ -140,7 +143,7 @@ def permitted(turns: np.ndarray, settings: Settings) -> np.ndarray:
     return allowed
 
 
-def _turns(a: Body, b: Body, settings: Settings) -> np.ndarray:
+def _turns(a: Silhouette, b: Silhouette, settings: Settings) -> np.ndarray:
     (variances_a, axes_a), (variances_b, axes_b) = a.axes, b.axes
     is_round = min(v[-1] / v[-2] for v in (variances_a, variances_b)) < _ROUND
     angles = np.linspace(0, 2 * np.pi, 16 if is_round else 1, endpoint=False)
@@ -150,10 +153,10 @@ def _turns(a: Body, b: Body, settings: Settings) -> np.ndarray:
     return turns[permitted(turns, settings)]
 
 
-def _pixels(sketch: Sketch, points: np.ndarray) -> tuple[tuple[np.ndarray, ...], np.ndarray]:
+def _pixels(thumbnail: Thumbnail, points: np.ndarray) -> tuple[tuple[np.ndarray, ...], np.ndarray]:
     """The index of the pixel nearest to each point of the world, and whether the point is in the image."""
     index, seen = [], np.ones(points.shape[:-1], bool)
-    for axis, (spacing, size) in enumerate(zip(sketch.tree.spacing, sketch.tree.shape)):
+    for axis, (spacing, size) in enumerate(zip(thumbnail.tree.spacing, thumbnail.tree.shape)):
         along = np.rint(points[..., axis] / spacing).astype(np.intp)
         index.append(along.clip(0, size - 1))
         seen &= index[-1] == along

@@ -12,7 +12,7 @@ _HUE = 250  # puts saturated colours about as far apart as CIELAB does
 
 
 @dataclass(frozen=True, eq=False)
-class Sketch:
+class Thumbnail:
     """A grid of about `samples` pixels of a tree, as evenly spaced in the world as the pixels allow."""
 
     tree: Tree

@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 from ..dispatch import as_tree
 from ..settings import Settings
 from ..tree.tree import Tree
-from .dag import Dag, Skeleton
-from .hog_descriptor import Portrait, portrait_distances
+from .dag import Dag, PrunedTree
+from .hog_descriptor import HogDescriptor, hog_distances
 from .published_scores import Attributes, pair_scores
 from .recursion import Closure, Recursion
 
@@ -25,7 +25,7 @@ class AttributedTree:
     attributes: Attributes
 
 
-Summary = Portrait | AttributedTree
+Summary = HogDescriptor | AttributedTree
 
 
 def tree_distance(
@@ -52,15 +52,15 @@ def tree_distance(
 def summarise(tree: Tree, settings: Settings) -> Summary:
     """All that `distances` needs of one tree, without its pixels."""
     if settings.preset == "improved":
-        return Portrait.of(tree)
-    dag = Dag.of(Skeleton.of(tree), settings.mergers)
-    return AttributedTree(len(dag.skeleton), Closure.of(dag), Attributes.of(dag, settings))
+        return HogDescriptor.of(tree)
+    dag = Dag.of(PrunedTree.of(tree), settings.mergers)
+    return AttributedTree(len(dag.pruned), Closure.of(dag), Attributes.of(dag, settings))
 
 
 def distances(rows: Sequence[Any], columns: Sequence[Any], settings: Settings) -> np.ndarray:
     """The distance of each summary in `rows` to each in `columns`."""
     if settings.preset == "improved":
-        return portrait_distances(rows, columns, settings)
+        return hog_distances(rows, columns, settings)
     return np.array([[_published_distance(a, b, settings) for b in columns] for a in rows])
 
 

@@ -56,7 +56,7 @@ class Frame(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Shape:
+class ShapeModel:
     """A Gaussian over the places of all parts, in a frame where the specimen's radius is 1.
 
     Attributes
@@ -75,7 +75,7 @@ class Shape:
     jitter: float = 0.0
 
     @classmethod
-    def fit(cls, marks: np.ndarray, rotate: bool, mirror: bool) -> tuple["Shape", list[Frame]]:
+    def fit(cls, marks: np.ndarray, rotate: bool, mirror: bool) -> tuple["ShapeModel", list[Frame]]:
         """Align (N, n, ndim) marks by generalised Procrustes analysis. Also returns each one's frame."""
         known = ~np.isnan(marks[..., 0])
         mean = marks[known.sum(1).argmax()]
@@ -93,7 +93,7 @@ class Shape:
         """The frame that best lays the mean shape on each of (N, n, ndim) marks."""
         return [_best_frame(self.mean, points, rotate, mirror) for points in marks]
 
-    def without(self, example: int) -> "Shape":
+    def without(self, example: int) -> "ShapeModel":
         return replace(self, examples=np.delete(self.examples, example, axis=0))
 
     @cached_property
@@ -160,7 +160,7 @@ class Shape:
 
 def lie_any_way(marks: np.ndarray, mirror: bool) -> bool:
     """Whether a good share of the examples are turned far from their usual pose."""
-    frames = Shape.fit(marks, True, mirror)[1]
+    frames = ShapeModel.fit(marks, True, mirror)[1]
     turned = [
         np.mean([Frame(f.origin, f.axes @ np.linalg.inv(usual.axes)).turn > TURNED for f in frames])
         for usual in frames[:20]

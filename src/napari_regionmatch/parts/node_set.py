@@ -11,10 +11,10 @@ from scipy.spatial import KDTree
 from ..registration.transforms import rotations
 from ..tree.neighbours import nearest
 from ..tree.tree import Tree
-from .harg import Graph, Match, Weights, best_match
+from .harg import Assignment, AttributedGraph, GraphWeights, best_match
 from .histograms import soft_histogram
 from .point_poses import Cloud, distinct, find_poses
-from .shape import COMPLETE_UP_TO, Frame, Shape
+from .shape_model import COMPLETE_UP_TO, Frame, ShapeModel
 
 REGION_BINS = (28, 8, 8)  # size, elongation and brightness
 ANGLES = 18
@@ -22,14 +22,14 @@ TURNS_IN_SPACE = 100
 
 
 @dataclass(frozen=True, eq=False)
-class Nodes:
+class NodeSet:
     """(m, ndim) points and, if they are regions, (m, 3) traits: log2 size, log2 elongation and brightness."""
 
     points: np.ndarray
     traits: np.ndarray | None = None
 
     @classmethod
-    def of_regions(cls, tree: Tree, nodes: np.ndarray) -> "Nodes":
+    def of_regions(cls, tree: Tree, nodes: np.ndarray) -> "NodeSet":
         moments, root = tree.moments[nodes], tree.moments[np.array([-1])]
         axes = np.linalg.eigvalsh(moments.covariance)
         brightness = np.full(len(nodes), np.nan)
@@ -54,11 +54,13 @@ class Nodes:
         places = 4 * (size - np.log2(frame.radius)) + 22, 3 * elongation, 1.5 * np.arcsinh(brightness) + 3
         return np.nan_to_num(np.hstack([soft_histogram(*pair, 0.8) for pair in zip(places, REGION_BINS)]))
 
-    def graph(self, shape: Shape, frame: Frame, rest: np.ndarray | None = None) -> Graph:
+    def graph(self, shape: ShapeModel, frame: Frame, rest: np.ndarray | None = None) -> AttributedGraph:
         """Each part's candidates are the nodes nearest to where the frame puts it."""
         count = 40 if len(shape.mean) <= COMPLETE_UP_TO else 8
         candidates = nearest(self.tree, frame.points(shape.mean if rest is None else rest), count)[1]
-        return Graph(frame.places(self.points), self.descriptors(frame), frame, shape, candidates, None, rest)
+        return AttributedGraph(
+            frame.places(self.points), self.descriptors(frame), frame, shape, candidates, None, rest
+        )
 
     def plain_frames(self, rotate: bool, mirror: bool) -> list[Frame]:
         """The frames in which the nodes are the whole specimen and nothing else."""
@@ -68,20 +70,22 @@ class Nodes:
         )
         return [Frame(cloud.centre, cloud.radius * turn) for turn in turns]
 
-    def fitted_frames(self, shape: Shape, rotate: bool, mirror: bool) -> list[Frame]:
+    def fitted_frames(self, shape: ShapeModel, rotate: bool, mirror: bool) -> list[Frame]:
         """The frames that lay the mean shape on some of the nodes."""
         model = Cloud(shape.mean)
         poses = find_poses(model, self.cloud, rotate=rotate, mirror=mirror)[0]
         rows = distinct(poses, model, self.cloud, 12 if len(model) <= COMPLETE_UP_TO else 2)
         return [Frame(poses.shift[k], poses.linear[k]) for k in rows if np.abs(poses.linear[k]).max() > 0]
 
-    def match(self, weights: Weights, shape: Shape, frames: Iterable[Frame], rotate: bool) -> Match:
+    def match(
+        self, weights: GraphWeights, shape: ShapeModel, frames: Iterable[Frame], rotate: bool
+    ) -> Assignment:
         """The best match in any of the frames, after the best few have been refitted to their own matches."""
         matches = (best_match(weights, [self.graph(shape, frame)]) for frame in frames)
         best = nlargest(4 if weights.terms[0] else 1, matches, key=lambda match: match.score)
         return max((self._settled(weights, match, rotate) for match in best), key=lambda match: match.score)
 
-    def _settled(self, weights: Weights, match: Match, rotate: bool) -> Match:
+    def _settled(self, weights: GraphWeights, match: Assignment, rotate: bool) -> Assignment:
         shape = match.graph.shape
         for _ in range(4 if weights.terms[0] else 0):
             if len(np.unique(self.points[match.nodes[match.nodes >= 0]], axis=0)) < 2:

@@ -6,24 +6,24 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from .appearance_features import Looks
-from .cell_graph import Scene
+from .adjacency_graph import AdjacencyGraph
+from .appearance_features import AppearanceFeatures
 from .dag import Dag
-from .figure import readings
-from .shape_alignment import Body
+from .figure import figure_hypotheses
+from .shape_alignment import Silhouette
 
 
 @dataclass(frozen=True, eq=False)
-class View:
+class AttributedDag:
     dag: Dag
 
     @cached_property
-    def scene(self) -> Scene:
-        return Scene(self.dag.skeleton)
+    def graph(self) -> AdjacencyGraph:
+        return AdjacencyGraph(self.dag.pruned)
 
     @cached_property
-    def looks(self) -> Looks:
-        return Looks.of(self.dag.regions.moments, self.dag.skeleton.sketch)
+    def features(self) -> AppearanceFeatures:
+        return AppearanceFeatures.of(self.dag.regions.moments, self.dag.pruned.thumbnail)
 
     @cached_property
     def covers(self) -> sparse.csr_array:
@@ -41,29 +41,31 @@ class View:
     @cached_property
     def is_ground(self) -> np.ndarray:
         """(regions,) whether the frame cuts a region so much that its shape says nothing."""
-        return self.covers @ self.scene.sides.sum(0) > 1
+        return self.covers @ self.graph.sides.sum(0) > 1
 
     @property
     def ndim(self) -> int:
-        return self.dag.skeleton.tree.ndim
+        return self.dag.pruned.tree.ndim
 
     @property
     def has_masks(self) -> bool:
-        return bool(self.dag.skeleton.tree.n_masks)
+        return bool(self.dag.pruned.tree.n_masks)
 
-    def whole(self) -> Body:
+    def whole(self) -> Silhouette:
         """All of the user's objects, or all of the figure."""
-        skeleton = self.dag.skeleton
-        bodies = (
+        pruned = self.dag.pruned
+        silhouettes = (
             []
             if self.has_masks
-            else [b for r in readings(self.scene, np.empty(0))[:1] for b in (r.main, *r.others)]
+            else [b for r in figure_hypotheses(self.graph, np.empty(0))[:1] for b in (r.main, *r.others)]
         )
-        outermost = skeleton.nodes[:-1][skeleton.parents[:-1] == len(skeleton) - 1]
-        return Body(skeleton.sketch, np.concatenate([body.nodes for body in bodies] or [outermost]))
+        outermost = pruned.nodes[:-1][pruned.parents[:-1] == len(pruned) - 1]
+        return Silhouette(
+            pruned.thumbnail, np.concatenate([silhouette.nodes for silhouette in silhouettes] or [outermost])
+        )
 
     def inside(self, nodes: np.ndarray, strictly: bool = True) -> np.ndarray:
         """(regions,) whether a region lies below `nodes`, or else is made of them."""
-        skeleton = self.dag.skeleton
-        held = np.isin(skeleton.nodes, nodes) @ skeleton.holds
+        pruned = self.dag.pruned
+        held = np.isin(pruned.nodes, nodes) @ pruned.holds
         return held[self.dag.parents] if strictly else self.dag.made_of @ ~held == 0
