@@ -31,6 +31,10 @@ class Affine:
     def __call__(self, points: np.ndarray) -> np.ndarray:
         return points @ self.linear.T + self.matrix[:-1, -1]
 
+    def __matmul__(self, first: "Affine") -> "Affine":
+        """`first`, and then this one."""
+        return Affine(self.matrix @ first.matrix)
+
     @property
     def linear(self) -> np.ndarray:
         return self.matrix[:-1, :-1]

@@ -7,8 +7,10 @@ from ..problem import Problem
 from ..tree.links import no_links
 from ..tree.regions import CLASH, Regions, relation
 from .attributed_dag import AttributedDag
+from .copies import find_copies
 from .dag import Dag, PrunedTree
-from .figure_ground import Comparison
+from .dag_pair import DagPair
+from .figure_ground import similar_figures, similar_masks
 from .published_scores import Attributes, pair_scores
 from .recursion import Closure, Recursion
 from .region_pairs import RegionPair
@@ -25,7 +27,8 @@ def match_appearance(problem: Problem) -> Matching:
     permitted = permitted_pairs(problem, a, b)
     if problem.settings.preset == "published":
         return answer(problem, published_pairs(problem, a, b, permitted))
-    return answer(problem, Comparison(problem, AttributedDag(a), AttributedDag(b), permitted).pairs())
+    dags = DagPair(problem, AttributedDag(a), AttributedDag(b), permitted)
+    return answer(problem, find_copies(dags) or (similar_masks if dags.has_masks else similar_figures)(dags))
 
 
 def published_pairs(

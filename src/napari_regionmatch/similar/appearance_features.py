@@ -6,10 +6,11 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from ..tree.moments import Moments
-from .thumbnail import Thumbnail
+from .thumbnail import COLOUR_UNIT, Thumbnail
 
 # A difference of one of these units is what two views of one thing commonly show.
-_COLOUR, _SPREAD, _ELONGATION, _RAGGEDNESS = 20.0, 0.8, 0.3, 0.2
+_SPREAD, _ELONGATION, _RAGGEDNESS, SIZE_UNIT = 0.8, 0.3, 0.2, 0.3  # all are log ratios
+_NOISE = 3  # a spread of lightness below this counts as flat
 _RIVALRY = 0.05  # a score this much lower is e times less likely
 
 
@@ -23,18 +24,16 @@ class AppearanceFeatures:
 
     @classmethod
     def of(cls, moments: Moments, thumbnail: Thumbnail) -> "AppearanceFeatures":
-        spread = np.log(thumbnail.spread(moments.variance) + 3)
-        axes = np.log(np.maximum(np.linalg.eigvalsh(moments.covariance), 1e-300)) / 2
+        """The features of regions of the thumbnail's tree."""
+        spread = np.log(thumbnail.spread(moments.variance) + _NOISE)
+        axes = np.log(np.maximum(np.linalg.eigvalsh(moments.covariance), np.finfo(float).tiny)) / 2
         size = np.log(moments.area)
-        photometric = np.c_[thumbnail.to_colours(moments.mean) / _COLOUR, spread / _SPREAD]
+        photometric = np.c_[thumbnail.to_colours(moments.mean) / COLOUR_UNIT, spread / _SPREAD]
         return cls(
             photometric[:, : 0 if thumbnail.tree.image is None else None],
             np.c_[np.diff(axes) / _ELONGATION, (axes.sum(1) - size) / _RAGGEDNESS],
             size / thumbnail.tree.ndim,
         )
-
-    def __getitem__(self, rows: np.ndarray) -> "AppearanceFeatures":
-        return AppearanceFeatures(self.photometric[rows], self.geometric[rows], self.size[rows])
 
 
 def likeness(
@@ -42,7 +41,7 @@ def likeness(
     b: AppearanceFeatures,
     xi: float,
     log_scale: float | None = None,
-    leeway: float = 0.3,
+    leeway: float = SIZE_UNIT,
 ) -> np.ndarray:
     """(A, B) from 1 for twins towards 0. `xi` is the weight of colour against geometry.
 

@@ -1,154 +1,144 @@
-"""Recognise the very same object in both images, by many look-alike parts that agree on one pose."""
+"""The very same object in both images: the regions that coincide under a transform that the judge accepts."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 from scipy import ndimage as ndi
 
-from ..settings import Settings
-from ..tree.moments import Moments
-from .dag import PrunedTree
-from .shape_alignment import Pose, axis_turns, permitted
-from .thumbnail import Thumbnail
+from ..progress import report
+from ..registration.judge import Accepted, Refusal, judge
+from ..registration.objects.cloud import Cloud
+from ..registration.objects.object_pose import ObjectPose
+from ..registration.objects.object_search import search_objects
+from ..registration.pixels.patch_evidence import PixelPose, Proposal, weighed
+from ..registration.transforms import Affine
+from ..tree.links import no_links
+from .attributed_dag import AttributedDag
+from .dag_pair import DagPair, RegionOverlap
+from .look_alike_voting import voted_transforms
+from .region_pairs import RegionPair, connected_blocks
+from .shape_alignment import permitted_turns
 
-_PER_REGION = 3
-_CANDIDATES, _SEEDS, _TRIED = 400, 60, 8
-_PROBES, _STEPS, _MIN_SAMPLES = 2000, 5, 12
-_MAX_ZOOM = 2.5
+_NEEDED = (
+    18.0  # nats: less than a search of the pixels needs, as few transforms are tried, and chosen without them
+)
+_CHANCE_OVERLAP = 0.55  # the intersection over union that unrelated regions reach
+_LEAST_LIKENESS = 0.35
+_EXACT = 0.97  # an overlap so close that it needs no word from the pixels
+_LEAST_CORRELATION = 0.6  # of a superpixel's detail with its copy's
+_LEAST_SAMPLES = 12  # from which a correlation says anything
+_FOREIGN_SHARE = 0.25  # of a region, that may show something else in the copy
+_NESTED = 0.35  # the share of the smaller of two leaves that the other must cover, to join its group
+_GROUP_OVERLAP = 0.65  # above `_CHANCE_OVERLAP`, since a group is made to fit
 
 
-def likely_poses(a: Moments, b: Moments, likeness: np.ndarray, settings: Settings) -> list[Pose]:
-    """A few similarities that lay many regions on a look-alike, the best first.
+def find_copies(dags: DagPair) -> list[RegionPair]:
+    """The pairs that coincide, at every level, for each object that was moved as one. There may be none."""
+    report("Looking for the same object")
+    a, b, problem = dags.a, dags.b, dags.problem
+    open_a, open_b, pairs = np.ones(len(a.dag), bool), np.ones(len(b.dag), bool), []
 
-    Each of the best look-alike pairs proposes the poses that its two ellipses allow.
-    """
-    ndim = len(a.spacing)
-    first, second = _look_alikes(likeness)
-    if not len(first):
+    def close(first: np.ndarray, second: np.ndarray) -> None:
+        open_a[a.dag.overlaps[first].any(0)] = open_b[b.dag.overlaps[second].any(0)] = False
+
+    for affine, overlap, recurs, probability in _placements(dags):
+        iou = overlap.iou * (open_a[:, None] & open_b)
+        telling = (dags.alike > _LEAST_LIKENESS) & (recurs[:, None] & ~b.is_ground | (iou > _EXACT))
+        scores = (iou - _CHANCE_OVERLAP) * telling
+        regions = dags.select(scores)
+        pairs += dags.pairs(regions, scores, probability * _confidence(iou), affine)
+        close(*regions)
+        if regions.size and problem.settings.mergers and not dags.has_masks:
+            rest = open_a & a.is_leaf & recurs, open_b & b.is_leaf & ~b.is_ground
+            for first, second, fit in _recut(overlap, *map(np.flatnonzero, rest)):
+                if dags.permitted[np.ix_(first, second)].all():
+                    nodes = a.dag.regions[first].nodes, b.dag.regions[second].nodes
+                    pairs.append(
+                        RegionPair(*nodes, fit - _CHANCE_OVERLAP, probability * min(fit, 0.9), affine)
+                    )
+                    close(first, second)
+    return pairs
+
+
+def _confidence(iou: np.ndarray) -> np.ndarray:
+    return np.minimum(0.35 + 0.75 * iou, 0.99)
+
+
+def _placements(dags: DagPair) -> Iterator[tuple[Affine, RegionOverlap, np.ndarray, float]]:
+    """Each accepted transform, the overlaps under it, the regions of A that recur, and its probability."""
+    problem, everywhere = dags.problem, np.ones(len(dags.a.dag), bool)
+    a, b = problem.a, problem.b
+    if np.array_equal(a.parents, b.parents) and np.array_equal(a.leaves, b.leaves):
+        affine = Affine(np.diag(np.r_[np.divide(b.spacing, a.spacing), 1]))
+        yield affine, dags.overlap(affine), everywhere, 1.0
+    elif dags.has_masks and (pieces := _by_centres(dags)):
+        for piece in pieces:
+            affine, warp = piece.hypothesis.affine, piece.hypothesis.warp
+            yield affine, dags.overlap(affine, warp), everywhere, piece.probability
+    elif a.image is not None and b.image is not None:
+        for found in _by_pixels(dags):
+            affine = dags.b.to_world @ found.hypothesis.affine @ dags.a.to_world.inverse
+            recurs = everywhere if dags.has_masks else _recurring(dags.a, found.hypothesis)
+            yield affine, dags.overlap(affine), recurs, found.probability
+
+
+def _by_centres(dags: DagPair) -> list[Accepted[ObjectPose]]:
+    """The search among the finest regions' centres, sizes and shapes."""
+    settings = dags.problem.settings
+    a, b = (Cloud(side.dag.pruned.tree, side.leaves) for side in (dags.a, dags.b))
+    found = search_objects(a, b, settings, no_links())
+    if isinstance(found, Refusal):
         return []
-    points_a, points_b = a.centroid[first], b.centroid[second]
-    radii = b.area[second] ** (1 / ndim)
-    scales = radii / a.area[first] ** (1 / ndim)
-
-    def agreeing(offsets: np.ndarray, scale: np.ndarray, slack: np.ndarray | float) -> np.ndarray:
-        near = np.einsum("...i,...i", offsets, offsets) < (0.2 * radii + slack) ** 2
-        return near & (scales < 1.2 * scale) & (scale < 1.2 * scales)
-
-    seeds = slice(_SEEDS)
-    axes = np.linalg.eigh(a.covariance[first[seeds]])[1], np.linalg.eigh(b.covariance[second[seeds]])[1]
-    turns = axis_turns(*axes)
-    from_a, from_b = (points[None] - points[seeds, None] for points in (points_a, points_b))
-    moved = (from_a * scales[seeds, None, None])[:, None] @ turns.swapaxes(-1, -2)
-    slack = 0.12 * np.linalg.norm(from_b, axis=-1)[:, None]
-    votes = agreeing(moved - from_b[:, None], scales[seeds, None, None], slack)
-    allowed = permitted(turns, settings)
-    linears = turns * scales[seeds, None, None, None]
-    shifts = points_b[seeds, None] - np.einsum("stij,sj->sti", linears, points_a[seeds])
-    votes, linears, shifts = votes[allowed], linears[allowed], shifts[allowed]
-
-    poses = []
-    for _ in range(min(_TRIED, len(votes))):
-        k = votes.sum(1).argmax()
-        inliers, pose = votes[k].copy(), Pose(linears[k], shifts[k])
-        for share in (0.03, 0.01):
-            if min(len(set(first[inliers])), len(set(second[inliers]))) < 3:
-                break
-            pose = _similarity(points_a[inliers], points_b[inliers], np.linalg.det(linears[k]) < 0) or pose
-            extent = np.ptp(points_b[inliers], axis=0).max()
-            inliers = agreeing(pose(points_a) - points_b, pose.magnification ** (1 / ndim), share * extent)
-        poses.append((len(set(first[inliers])), pose))
-        votes &= ~(votes[k] | inliers)  # the next pose must rest on other pairs
-    return [pose for _, pose in sorted(poses, key=lambda found: -found[0])]
+    affines = [piece.hypothesis.affine for piece in found]
+    return list(compress(found, permitted_turns(np.array([x.linear / x.scale for x in affines]), settings)))
 
 
-def most_correlated(poses: list[Pose], a: PrunedTree, b: PrunedTree, open_a: np.ndarray) -> Pose:
-    """The pose under which the coarse detail of the superpixels `open_a` agrees best; in a tie, the first."""
-    probes = _probes(a, open_a, _PROBES // 4)
-    values, points, fits = a.thumbnail.details[0].ravel()[probes], a.thumbnail.points[probes], []
-    for pose in poses:
-        found, _ = _read(b.thumbnail.details[0], b.thumbnail, pose(points))
-        fits.append(_softened(values) @ _softened(found))
-    return poses[np.argmax(fits)]
-
-
-def refined(pose: Pose, a: PrunedTree, b: PrunedTree, open_a: np.ndarray) -> Pose:
-    """Align the pixels from `pose` on.
-
-    The steps are Lucas and Kanade's, with robust weights. Only the superpixels `open_a` steer them.
-    """
-    ndim = a.tree.ndim
-    steering = _probes(a, open_a, _PROBES)
-    points = a.thumbnail.points[steering]
-    for band_a, band_b in zip(a.thumbnail.details, b.thumbnail.details) if len(steering) > 50 else ():
-        centre, values = points.mean(0), band_a.ravel()[steering]
-        slopes = np.stack([g.ravel()[steering] for g in np.gradient(band_a, *a.thumbnail.step)], 1)
-        jacobian = (slopes[:, :, None] * np.c_[points - centre, np.ones(len(points))][:, None]).reshape(
-            len(points), -1
+def _by_pixels(dags: DagPair) -> list[Accepted[PixelPose]]:
+    """What look-alike regions propose, weighed on the pixels."""
+    a, b = dags.a, dags.b
+    moments = a.dag.regions.moments[a.is_node], b.dag.regions.moments[b.is_node]
+    proposals = [
+        Proposal(b.to_world.inverse @ affine @ a.to_world)
+        for affine in voted_transforms(
+            *moments, dags.alike[np.ix_(a.is_node, b.is_node)], dags.problem.settings
         )
-        for _ in range(_STEPS):
-            found, seen = _read(band_b, b.thumbnail, pose(points))
-            residuals = (found * _gain(values * seen, found) - values) * seen
-            weights = seen / (1 + residuals**2 / (np.mean(residuals**2) + 1e-12))
-            weighted = jacobian.T * weights
-            change = np.linalg.lstsq(weighted @ jacobian, weighted @ residuals, rcond=1e-12)[0].reshape(
-                ndim, -1
-            )
-            if np.abs(change[:, :-1]).max() > 0.2:
-                break
-            linear = pose.linear @ np.linalg.inv(np.eye(ndim) + change[:, :-1])
-            pose = Pose(linear, pose(centre) - linear @ (centre + change[:, -1]))
-    return pose
-
-
-def recurrence(pose: Pose, a: PrunedTree, b: PrunedTree) -> np.ndarray:
-    """(superpixels of A,) how well each superpixel's fine detail correlates with B's; NaN where too little is seen."""
-    found, seen = _read(b.thumbnail.details[-1], b.thumbnail, pose(a.thumbnail.points))
-    # A pose that squeezes many superpixels onto one edge of B would correlate with it everywhere.
-    zooms = np.linalg.svd(pose.linear * a.thumbnail.step / b.thumbnail.step[:, None], compute_uv=False)
-    seen &= np.abs(np.log(zooms)).max() < np.log(_MAX_ZOOM)
-    superpixels, values, found = (
-        a.superpixels.ravel(),
-        _softened(a.thumbnail.details[-1].ravel() * seen),
-        _softened(found),
-    )
-    both, own, other = (np.bincount(superpixels, x, len(a)) for x in (values * found, values**2, found**2))
-    return np.where(
-        np.bincount(superpixels, seen, len(a)) >= _MIN_SAMPLES, both / np.sqrt(own * other + 0.01), np.nan
-    )
-
-
-def _softened(detail: np.ndarray) -> np.ndarray:
-    """So that one strong edge cannot outvote all the rest."""
-    return np.tanh(detail / 4)
-
-
-def _probes(pruned: PrunedTree, superpixels: np.ndarray, count: int) -> np.ndarray:
-    """Up to `count` samples of the thumbnail, spread over some superpixels."""
-    samples = np.flatnonzero(superpixels[pruned.superpixels.ravel()])
-    return samples[:: len(samples) // count + 1 | 1]
-
-
-def _read(band: np.ndarray, thumbnail: Thumbnail, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    values = ndi.map_coordinates(band, thumbnail.places(points).T, order=1, cval=np.nan)
-    return np.nan_to_num(values), np.isfinite(values)
-
-
-def _gain(values: np.ndarray, found: np.ndarray) -> float:
-    return np.abs(values).sum() / (np.abs(found).sum() + 1e-9)
-
-
-def _look_alikes(likeness: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each region with its nearest few, the most alike first."""
-    nearest = np.argsort(-likeness, axis=1)[:, :_PER_REGION]
-    first, second = np.repeat(np.arange(len(nearest)), nearest.shape[1]), nearest.ravel()
-    order = np.argsort(-likeness[first, second], kind="stable")[
-        : min(_CANDIDATES, np.count_nonzero(likeness))
     ]
-    return first[order], second[order]
+    found = judge(
+        [replace(weighed(proposal, a.pyramid, b.pyramid), needed=_NEEDED) for proposal in proposals]
+    )
+    return [] if isinstance(found, Refusal) else found
 
 
-def _similarity(points_a: np.ndarray, points_b: np.ndarray, mirrored: bool) -> Pose | None:
-    """Umeyama's least-squares fit."""
-    from_a, from_b = points_a - points_a.mean(0), points_b - points_b.mean(0)
-    left, values, right = np.linalg.svd(from_b.T @ from_a)
-    signs = np.r_[np.ones(len(values) - 1), (-1 if mirrored else 1) * np.linalg.det(left @ right)]
-    linear = left * signs @ right * (values @ signs) / ((from_a**2).sum() or 1)
-    return Pose(linear, points_b.mean(0) - linear @ points_a.mean(0)) if linear.any() else None
+def _recurring(a: AttributedDag, pose: PixelPose) -> np.ndarray:
+    """(regions of A,) whether a region's own pixels are seen again, and not just its shape."""
+    pruned = a.dag.pruned
+    points, size = a.to_world.inverse(pruned.thumbnail.points), pruned.thumbnail.step.min() / a.to_world.scale
+    near, far = pose.a.nearest(size), pose.b.nearest(size * pose.affine.scale)
+    own, other = (
+        ndi.map_coordinates(level.band, (places / level.voxel).T, order=1, cval=np.nan)
+        for level, places in ((near, points), (far, pose.affine(points)))
+    )
+    seen = np.isfinite(own * other)
+    count, both, first, second = (
+        np.bincount(pruned.superpixels.ravel()[seen], values[seen], len(pruned))
+        for values in (seen, own * other, own**2, other**2)
+    )
+    foreign = (count >= _LEAST_SAMPLES) & (both < _LEAST_CORRELATION * np.sqrt(first * second))
+    return (a.covers @ (a.graph.area * (foreign - _FOREIGN_SHARE)) <= 0) & ~a.is_ground
+
+
+def _recut(
+    overlap: RegionOverlap, rows: np.ndarray, columns: np.ndarray
+) -> Iterator[tuple[np.ndarray, np.ndarray, float]]:
+    """Groups of these leaves that cover one area, which the two trees cut differently; and their overlap."""
+    shared, area_a, area_b = (
+        overlap.shared[np.ix_(rows, columns)],
+        overlap.area_a[rows],
+        overlap.area_b[columns],
+    )
+    for in_a, in_b in connected_blocks(shared > _NESTED * np.minimum.outer(area_a, area_b)):
+        both = shared[np.ix_(in_a, in_b)].sum()
+        if (iou := both / (area_a[in_a].sum() + area_b[in_b].sum() - both)) > _GROUP_OVERLAP:
+            yield rows[in_a], columns[in_b], iou

@@ -17,7 +17,7 @@ from ..tree.tree import Tree
 from .adjacency_graph import AdjacencyGraph
 from .dag import PrunedTree
 from .figure import plain_figure
-from .thumbnail import Thumbnail
+from .thumbnail import DETAILED_SAMPLES, Thumbnail
 
 _CELLS, _CELL_PIXELS, _PART_CELLS, _ORIENTATIONS = 16, 8, 4, 8
 _REACH = 2.3  # the object's box, in standard deviations from its centre
@@ -64,7 +64,7 @@ class HogDescriptor:
         high = np.minimum(centre + reach, np.multiply(tree.shape, tree.spacing)[-2:])
         variances, axes = np.linalg.eigh(spread)
         axes[:, 0] *= np.linalg.det(axes)
-        thumbnail = Thumbnail(tree, 50_000 * 8 ** (tree.ndim - 2))
+        thumbnail = Thumbnail(tree, DETAILED_SAMPLES[tree.ndim])
         boxes = ((low + high) / 2, np.diag(high - low) / 2), (centre, axes * _REACH * np.sqrt(variances))
         colours = pruned.thumbnail.colours.reshape(-1, 3).clip([1, -51, -51], [99, 51, 51])
         histogram = ndi.gaussian_filter(np.histogramdd(colours, _COLOUR_BINS, weights=weights)[0], 0.6)

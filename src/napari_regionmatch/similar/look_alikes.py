@@ -9,11 +9,12 @@ from numpy.typing import ArrayLike
 from ..progress import report
 from ..settings import Settings
 from ..tree.tree import Tree
-from .appearance_features import AppearanceFeatures, likeness
-from .shape_alignment import Silhouette, best_pose
+from .appearance_features import SIZE_UNIT, AppearanceFeatures, likeness
+from .shape_alignment import Silhouette, align_silhouettes
 from .thumbnail import Thumbnail
 
-_SHORTLIST = 150
+_SHORTLIST = 150  # regions whose outlines are compared
+_UNKNOWN_SCALE = 4  # times the usual difference in size
 _SAME_REGION = 0.7  # a node this share of its ancestor's area is the same find
 
 
@@ -45,7 +46,7 @@ def find_region(
     thumbnail_a, thumbnail_b = Thumbnail(tree_a), Thumbnail(tree_b)
     silhouette = Silhouette(thumbnail_a, nodes)
     found = np.flatnonzero(tree_b.mask_index >= 0) if tree_b.n_masks else np.arange(max(len(tree_b) - 1, 1))
-    leeway = 0.3 if settings.known_scale else 1.2
+    leeway = SIZE_UNIT * (1 if settings.known_scale else _UNKNOWN_SCALE)
     features = (
         AppearanceFeatures.of(silhouette.moments, thumbnail_a),
         AppearanceFeatures.of(tree_b.moments[found], thumbnail_b),
@@ -55,7 +56,7 @@ def find_region(
     found, scores = found[shortlist], scores[shortlist]
     for k in range(len(found)):
         report("Finding the region", k / len(found))
-        scores[k] *= best_pose(silhouette, Silhouette(thumbnail_b, found[k : k + 1]), settings)[1]
+        scores[k] *= align_silhouettes(silhouette, Silhouette(thumbnail_b, found[k : k + 1]), settings)[1]
 
     (start, stop), area = tree_b.spans[found].T, tree_b.moments.area[found]
     rows: list[int] = []

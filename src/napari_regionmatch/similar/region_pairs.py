@@ -8,18 +8,20 @@ from scipy.sparse.csgraph import connected_components, minimum_spanning_tree
 from scipy.spatial.distance import cdist
 
 from ..problem import Problem
-from .shape_alignment import Pose
+from ..registration.transforms import Affine
+
+_SIZE_COST = 1 / 8  # for a log ratio of spreads: size only settles near ties in place
 
 
 @dataclass(frozen=True, eq=False)
 class RegionPair:
-    """Nodes of A that together match nodes of B. `pose` lays the one on the other, where that is known."""
+    """Nodes of A that together match nodes of B. `affine` lays the one on the other, where that is known."""
 
     nodes_a: np.ndarray
     nodes_b: np.ndarray
     score: float
     confidence: float
-    pose: Pose | None = None
+    affine: Affine | None = None
 
     def links(self, problem: Problem) -> np.ndarray:
         """(K, 2) the fewest links that hold the pair together, between the nodes that lie most alike."""
@@ -37,21 +39,21 @@ class RegionPair:
         for in_a, in_b in connected_blocks(nearest):
             score = self.score * areas[in_a].sum() / areas.sum()
             confidence = self.confidence / costs[np.ix_(in_a, in_b)].min()
-            pieces.append(RegionPair(self.nodes_a[in_a], self.nodes_b[in_b], score, confidence, self.pose))
+            pieces.append(RegionPair(self.nodes_a[in_a], self.nodes_b[in_b], score, confidence, self.affine))
         return pieces
 
     def _costs(self, problem: Problem) -> np.ndarray:
         """From 1 up, how far each two nodes are from one place and size. Infinite for a rejected link."""
         a, b = problem.a.moments[self.nodes_a], problem.b.moments[self.nodes_b]
-        pose, ndim = self.pose, problem.a.ndim
-        if pose is None:
+        affine, ndim = self.affine, problem.a.ndim
+        if affine is None:
             scale = (b.area.sum() / a.area.sum()) ** (1 / ndim)
             centre_a, centre_b = (np.average(side.centroid, 0, side.area) for side in (a, b))
-            pose = Pose(scale * np.eye(ndim), centre_b - scale * centre_a)
-        spread_a = np.einsum("ij,njk,ik->n", pose.linear, a.covariance, pose.linear)[:, None]
+            affine = Affine.through(scale * np.eye(ndim), centre_a, centre_b)
+        spread_a = np.einsum("ij,njk,ik->n", affine.linear, a.covariance, affine.linear)[:, None]
         spread_b = np.einsum("nii->n", b.covariance)
-        costs = 1 + cdist(pose(a.centroid), b.centroid, "sqeuclidean") / (spread_a + spread_b)
-        costs += np.abs(np.log(spread_a / spread_b)) / 8
+        costs = 1 + cdist(affine(a.centroid), b.centroid, "sqeuclidean") / (spread_a + spread_b)
+        costs += np.abs(np.log(spread_a / spread_b)) * _SIZE_COST
         for first, second in problem.rejected:
             costs[np.ix_(self.nodes_a == first, self.nodes_b == second)] = np.inf
         return costs

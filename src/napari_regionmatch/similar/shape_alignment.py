@@ -6,40 +6,18 @@ from itertools import product
 
 import numpy as np
 
+from ..registration.objects.triangle_hashing import permitted
+from ..registration.transforms import Affine, planar_rotations
 from ..settings import Settings
 from ..tree.moments import Moments
-from .dag import PrunedTree
-from .thumbnail import Thumbnail
+from .thumbnail import COLOUR_UNIT, Thumbnail
 
 _PROBES = 900
-_UPRIGHT_BONUS = 0.04
+_REACH = 2.4  # standard deviations from the centroid, which hold nearly all of an object
+_SPINS = 16
+_UPRIGHT_BONUS = 0.04  # most objects stand one way up, so a turn must fit this much better
+_SAME_WAY_UP = np.cos(np.radians(25))
 _ROUND = 1.7  # below this ratio of variances, the principal axes say little
-
-
-@dataclass(frozen=True, eq=False)
-class Pose:
-    """An affine map from the world of A to that of B."""
-
-    linear: np.ndarray
-    shift: np.ndarray
-
-    def __call__(self, points: np.ndarray) -> np.ndarray:
-        return points @ self.linear.T + self.shift
-
-    @property
-    def magnification(self) -> float:
-        """Of areas."""
-        return abs(float(np.linalg.det(self.linear)))
-
-    def shared_areas(self, a: PrunedTree, b: PrunedTree) -> np.ndarray:
-        """(superpixels of A, superpixels of B) the area, in B, that each two superpixels share."""
-        pixels, seen = _pixels(b.thumbnail, self(a.thumbnail.points))
-        pairs = a.superpixels.ravel()[seen] * len(b) + b.owners[b.tree.leaves[pixels][seen]]
-        counts = np.bincount(pairs, minlength=len(a) * len(b)).reshape(len(a), len(b))
-        # Each superpixel's samples share out its exact area.
-        areas = np.bincount(a.owners, a.tree.leaf_moments.area, len(a)) * self.magnification
-        areas /= np.maximum(np.bincount(a.superpixels.ravel(), minlength=len(a)), 1)
-        return (counts * areas[:, None]).astype(np.float32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,17 +29,14 @@ class Silhouette:
 
     @cached_property
     def moments(self) -> Moments:
+        """Those of all its nodes together, as one row."""
         moments = self.thumbnail.tree.moments
         return Moments(moments.sums[self.nodes].sum(0, keepdims=True), moments.spacing)
 
     @cached_property
     def leaves(self) -> np.ndarray:
         """(leaves,) whether each leaf is part of it."""
-        members = self.thumbnail.tree.members
-        inside = np.zeros(members.shape[1], bool)
-        for node in self.nodes:
-            inside[members.indices[members.indptr[node] : members.indptr[node + 1]]] = True
-        return inside
+        return self.thumbnail.tree.members[self.nodes].sum(0) > 0
 
     @cached_property
     def axes(self) -> tuple[np.ndarray, np.ndarray]:
@@ -80,7 +55,7 @@ class Silhouette:
     def probes(self) -> tuple[np.ndarray, np.ndarray]:
         """A grid along its principal axes: offsets from its centroid, and which of them are inside it."""
         variances, axes = self.axes
-        ticks = np.linspace(-2.4, 2.4, round(_PROBES ** (1 / len(axes))))
+        ticks = np.linspace(-_REACH, _REACH, round(_PROBES ** (1 / len(axes))))
         offsets = (
             np.moveaxis(ticks[np.indices((len(ticks),) * len(axes))], 0, -1) * np.sqrt(variances) @ axes.T
         )
@@ -88,15 +63,16 @@ class Silhouette:
 
     def holds(self, offsets: np.ndarray) -> np.ndarray:
         """Whether points, relative to its centroid, are inside it."""
-        pixels, seen = _pixels(self.thumbnail, offsets + self.moments.centroid[0])
+        pixels, seen = self.thumbnail.nearest_pixels(offsets + self.moments.centroid[0])
         return seen & self.leaves[self.thumbnail.tree.leaves[pixels]]
 
     def colours(self, offsets: np.ndarray) -> np.ndarray:
-        pixels, _ = _pixels(self.thumbnail, offsets + self.moments.centroid[0])
-        return self.thumbnail.to_colours(self.thumbnail.values_at(pixels))
+        """The colours at points relative to its centroid."""
+        pixels, _ = self.thumbnail.nearest_pixels(offsets + self.moments.centroid[0])
+        return self.thumbnail.colours_at(pixels)
 
 
-def best_pose(a: Silhouette, b: Silhouette, settings: Settings) -> tuple[Pose, float]:
+def align_silhouettes(a: Silhouette, b: Silhouette, settings: Settings) -> tuple[Affine, float]:
     """The pose of A on B, and from 0 to 1 how well their outlines and inner patterns then agree."""
     turns = _turns(a, b, settings)
     linears = b.stretch @ turns @ np.linalg.inv(a.stretch)
@@ -108,11 +84,10 @@ def best_pose(a: Silhouette, b: Silhouette, settings: Settings) -> tuple[Pose, f
     differences = (b.colours(landed) - a.colours(offsets)) * inside[..., None]
     differences -= (np.ones(len(offsets), np.float32) @ differences / np.maximum(hits, 1)[:, None])[:, None]
     unlike = np.einsum("pij,pij,pi->p", differences, differences, inside) / np.maximum(hits, 1)
-    agreement = outline * (1 - settings.xi / 2 * unlike / (unlike + 20**2))
-    upright = turns[:, -2, -2] > 0.999
+    agreement = outline * (1 - settings.xi / 2 * unlike / (unlike + COLOUR_UNIT**2))
+    upright = np.isclose(turns[:, -2, -2], 1, atol=1e-3)
     best = np.argmax(agreement + _UPRIGHT_BONUS * upright)
-    shift = b.moments.centroid[0] - linears[best] @ a.moments.centroid[0]
-    return Pose(linears[best], shift), float(agreement[best])
+    return Affine.through(linears[best], a.moments.centroid[0], b.moments.centroid[0]), float(agreement[best])
 
 
 def outline_overlaps(objects_a: list[Silhouette], objects_b: list[Silhouette]) -> np.ndarray:
@@ -135,29 +110,17 @@ def axis_turns(axes_a: np.ndarray, axes_b: np.ndarray) -> np.ndarray:
     return axes_b[..., None, :, :] * signs[:, None, :] @ np.swapaxes(axes_a, -1, -2)[..., None, :, :]
 
 
-def permitted(turns: np.ndarray, settings: Settings) -> np.ndarray:
-    """Which turns the settings allow. "About the same way up" is within 25 degrees."""
-    allowed = (np.linalg.det(turns) > 0) | (settings.mirror and not settings.aligned)
-    if settings.aligned or not settings.rotation_invariant:
-        allowed &= turns[..., -2, -2] > 0.9
-    return allowed
+def permitted_turns(turns: np.ndarray, settings: Settings) -> np.ndarray:
+    """Which of (K, ndim, ndim) rotations and reflections the settings allow."""
+    return permitted(turns, settings) & (settings.rotation_invariant | (turns[:, -2, -2] > _SAME_WAY_UP))
 
 
 def _turns(a: Silhouette, b: Silhouette, settings: Settings) -> np.ndarray:
+    """Upright, axis on axis and, if either is round, all round; each also mirrored."""
     (variances_a, axes_a), (variances_b, axes_b) = a.axes, b.axes
     is_round = min(v[-1] / v[-2] for v in (variances_a, variances_b)) < _ROUND
-    angles = np.linspace(0, 2 * np.pi, 16 if is_round else 1, endpoint=False)
-    spins = np.tile(np.eye(len(axes_a)), (len(angles), 1, 1))
-    spins[:, -2:, -2:] = np.array([[np.cos(angles), np.sin(angles)], [-np.sin(angles), np.cos(angles)]]).T
+    spins = planar_rotations(
+        np.linspace(0, 2 * np.pi, _SPINS if is_round else 1, endpoint=False), len(axes_a)
+    )
     turns = np.r_[spins, spins * np.r_[np.ones(len(axes_a) - 1), -1], axis_turns(axes_a, axes_b)]
-    return turns[permitted(turns, settings)]
-
-
-def _pixels(thumbnail: Thumbnail, points: np.ndarray) -> tuple[tuple[np.ndarray, ...], np.ndarray]:
-    """The index of the pixel nearest to each point of the world, and whether the point is in the image."""
-    index, seen = [], np.ones(points.shape[:-1], bool)
-    for axis, (spacing, size) in enumerate(zip(thumbnail.tree.spacing, thumbnail.tree.shape)):
-        along = np.rint(points[..., axis] / spacing).astype(np.intp)
-        index.append(along.clip(0, size - 1))
-        seen &= index[-1] == along
-    return tuple(index), seen
+    return turns[permitted_turns(turns, settings)]

@@ -8,6 +8,10 @@ from scipy import ndimage as ndi
 
 from ..tree.tree import Tree
 
+DETAILED_SAMPLES = {2: 50_000, 3: 400_000}  # where edges and texture count, and not just colour
+COLOUR_UNIT = 20.0  # how far apart the colours of two views of one thing commonly are
+_OUTLIERS = 0.001  # the share of pixels darker than black, and the share brighter than white
+_OVERSHOOT = 0.2  # how far beyond black and white those may lie
 _HUE = 250  # puts saturated colours about as far apart as CIELAB does
 
 
@@ -20,6 +24,7 @@ class Thumbnail:
 
     @cached_property
     def strides(self) -> np.ndarray:
+        """The pixels between samples along each axis."""
         spacing, shape = np.array(self.tree.spacing), np.array(self.tree.shape)
         step = (np.prod(shape * spacing) / self.samples) ** (1 / len(shape))
         return np.clip(np.rint(step / spacing), 1, np.maximum(shape // 8, 1)).astype(int)
@@ -31,15 +36,21 @@ class Thumbnail:
 
     @cached_property
     def leaves(self) -> np.ndarray:
-        return self.sample(self.tree.leaves)
+        """The leaf of each sample."""
+        return self._sample(self.tree.leaves)
 
     @cached_property
     def points(self) -> np.ndarray:
         """(samples, ndim) positions in the world."""
         grid = np.indices(self.leaves.shape).reshape(self.tree.ndim, -1).T
-        return grid * self.step + self.strides // 2 * self.tree.spacing
+        return grid * self.step + self.origin
 
-    def sample(self, array: np.ndarray) -> np.ndarray:
+    @property
+    def origin(self) -> np.ndarray:
+        """The first sample's position in the world."""
+        return self.strides // 2 * self.tree.spacing
+
+    def _sample(self, array: np.ndarray) -> np.ndarray:
         return np.ascontiguousarray(array[tuple(slice(stride // 2, None, stride) for stride in self.strides)])
 
     @cached_property
@@ -52,16 +63,14 @@ class Thumbnail:
             ]
         return self.to_colours(values)
 
-    @cached_property
-    def details(self) -> list[np.ndarray]:
-        """Lightness in a coarse and a fine band of sizes, free of shading and of most noise."""
-        lightness = np.ascontiguousarray(self.colours[..., 0])
-        fine, middle, coarse = (ndi.gaussian_filter(lightness, sigma, truncate=3) for sigma in (1, 2.5, 6))
-        return [middle - coarse, fine - middle]
-
-    def places(self, points: np.ndarray) -> np.ndarray:
-        """Points of the world, as fractional indices into the grid."""
-        return (points - self.strides // 2 * self.tree.spacing) / self.step
+    def nearest_pixels(self, points: np.ndarray) -> tuple[tuple[np.ndarray, ...], np.ndarray]:
+        """The tree's pixel nearest to each point of the world, and whether the point is in the image."""
+        index, seen = [], np.ones(points.shape[:-1], bool)
+        for axis, (spacing, size) in enumerate(zip(self.tree.spacing, self.tree.shape)):
+            along = np.rint(points[..., axis] / spacing).astype(np.intp)
+            index.append(along.clip(0, size - 1))
+            seen &= index[-1] == along
+        return tuple(index), seen
 
     def to_colours(self, values: np.ndarray) -> np.ndarray:
         """Pixel values, channels last, as lightness from about 0 to 100 and two components of hue.
@@ -70,7 +79,9 @@ class Thumbnail:
         compare with any other. Masks without an image are black.
         """
         low, gain = self._range
-        scaled = np.nan_to_num(((values[..., : len(low)] - low) * gain).astype(np.float32).clip(-0.2, 1.2))
+        scaled = np.nan_to_num(
+            ((values[..., : len(low)] - low) * gain).astype(np.float32).clip(-_OVERSHOOT, 1 + _OVERSHOOT)
+        )
         return scaled @ _colour_wheel(len(low))
 
     def spread(self, variances: np.ndarray) -> np.ndarray:
@@ -78,13 +89,16 @@ class Thumbnail:
         gain = self._range[1]
         return 100 * np.sqrt(variances[:, : len(gain)] @ gain**2 / max(len(gain), 1))
 
-    def values_at(self, pixels: tuple[np.ndarray, ...]) -> np.ndarray:
+    def colours_at(self, pixels: tuple[np.ndarray, ...]) -> np.ndarray:
+        """The colours of some of the tree's own pixels."""
         image = self.tree.image
-        return np.zeros((*pixels[0].shape, 0)) if image is None else np.asarray(image[pixels])
+        return self.to_colours(
+            np.zeros((*pixels[0].shape, 0)) if image is None else np.asarray(image[pixels])
+        )
 
     @cached_property
     def _values(self) -> np.ndarray:
-        return np.zeros((*self.leaves.shape, 0)) if self.tree.image is None else self.sample(self.tree.image)
+        return np.zeros((*self.leaves.shape, 0)) if self.tree.image is None else self._sample(self.tree.image)
 
     @cached_property
     def _range(self) -> tuple[np.ndarray, np.ndarray]:
@@ -93,7 +107,9 @@ class Thumbnail:
         if values.shape[1] == 4 and self._values.dtype == np.uint8:  # the fourth is opacity
             values = values[:, :3]
         limits = [
-            np.quantile(finite, [0.001, 0.999]) if len(finite := channel[np.isfinite(channel)]) else (0, 0)
+            np.quantile(finite, [_OUTLIERS, 1 - _OUTLIERS])
+            if len(finite := channel[np.isfinite(channel)])
+            else (0, 0)
             for channel in values.T
         ]
         low, high = np.array(limits, float).reshape(-1, 2).T
