@@ -3,7 +3,7 @@
 from ._files import FilePath, existing
 from .matching.learning.learned_weights import LearnedWeights
 from .parts.model import GraphModel
-from .parts.storage import read_graph_model
+from .parts.storage import read_model_fields
 
 MAX_WEIGHTS_BYTES = 2**20
 
@@ -15,7 +15,7 @@ def load_model(path: FilePath) -> GraphModel | LearnedWeights:
         content = file.read_bytes()
         if b"{" in content[:16] and not content.startswith(b"PK"):
             return LearnedWeights.from_json(content, str(path))
-    return read_graph_model(path)
+    return GraphModel(**read_model_fields(path))
 
 
 def load_graph_model(path: FilePath) -> GraphModel:

@@ -3,9 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial import KDTree
-
-from ..tree.neighbours import nearest
 
 
 class Affinity(NamedTuple):
@@ -67,10 +64,3 @@ class Affinity(NamedTuple):
     def chosen(self, slots: np.ndarray) -> np.ndarray:
         """(n,) the target of each node, or -1."""
         return self.targets[np.arange(len(slots)), slots]
-
-
-def neighbour_edges(points: np.ndarray, count: int) -> np.ndarray:
-    """(E, 2) edges from each point to its `count` nearest, each edge once."""
-    others = nearest(KDTree(points), points, count + 1)[1]
-    edges = np.c_[np.repeat(np.arange(len(points)), others.shape[1]), others.ravel()]
-    return np.unique(np.sort(edges[edges[:, 0] != edges[:, 1]], axis=1), axis=0)

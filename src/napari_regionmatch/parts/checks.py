@@ -11,6 +11,7 @@ MAX_PARTS = 1000
 
 
 def one_each(values: Sequence[ArrayLike], count: int, name: str) -> Sequence[ArrayLike]:
+    """`values`, if there is one for each of `count` examples."""
     if len(values) != count:
         raise ValueError(
             f"There are {count} examples, but {name} has {len(values)} entries: give one for each."

@@ -1,36 +1,20 @@
 """Histograms of gradients on a grid of cells, at any place, size and angle in an image."""
 
-from typing import NamedTuple
-
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import ndimage as ndi
 
 from .._kernels import kernel
+from ..registration.pixels.patch_correlation import sample
+from ..registration.transforms import Affine
 from ..tree.inputs import checked_inputs
 from ..tree.intensity import normalised
 
 DIRECTIONS = 16
 CELL_SAMPLES = 6  # along the side of a cell
 FLOOR = 0.02  # gradients weaker than this are not raised to full contrast
-
-
-class Grid(NamedTuple):
-    """Cell `index` is centred on the pixel `origin + axes @ index`."""
-
-    origin: np.ndarray
-    axes: np.ndarray
-    shape: tuple[int, int]
-
-    @classmethod
-    def around(cls, centre: np.ndarray, axes: np.ndarray, shape: tuple[int, int]) -> "Grid":
-        return cls(centre - axes @ (np.array(shape) - 1) / 2, axes, shape)
-
-    def pixels(self, cells: np.ndarray) -> np.ndarray:
-        return cells @ self.axes.T + self.origin
-
-    def cells(self, pixels: np.ndarray) -> np.ndarray:
-        return (pixels - self.origin) @ np.linalg.inv(self.axes).T
+_SHORTEST_SIDE = 8  # pixels
+_LEVEL_BIAS = 0.6  # octaves: the nearest level is sampled, and in doubt the coarser, which does not alias
 
 
 class ChannelPyramid:
@@ -38,62 +22,48 @@ class ChannelPyramid:
 
     def __init__(self, image: ArrayLike, channel_axis: int | None = None) -> None:
         pixels = checked_inputs(image, None, channel_axis, None)[0]
-        if pixels is None or pixels.ndim != 3 or min(pixels.shape[:2]) < 8:
+        if pixels is None or pixels.ndim != 3 or min(pixels.shape[:2]) < _SHORTEST_SIDE:
             raise ValueError(
-                f"Parts are found in 2D images at least 8 pixels wide, not in the shape {np.shape(image)}. "
-                "In 3D, give points or a mask instead."
+                f"Parts are found in 2D images at least {_SHORTEST_SIDE} pixels wide, not in the shape "
+                f"{np.shape(image)}. In 3D, give points or a mask instead."
             )
         self.shape = pixels.shape[:2]
         # Channels stay apart: gradients come from whichever is strongest at each pixel.
-        level = np.stack([normalised(pixels[..., k, None])[0] for k in range(pixels.shape[2])], axis=-1)
+        level = np.stack([normalised(pixels[..., k, None])[0] for k in range(pixels.shape[2])])
         self.levels = [level]
         self.kept: dict[object, object] = {}  # what detectors have found here and may want again
-        while min(level.shape[:2]) >= 16:
-            level = level[:-1:2] + level[1::2]
-            level = (level[:, :-1:2] + level[:, 1::2]) / 4
+        while min(level.shape[1:]) >= 2 * _SHORTEST_SIDE:
+            level = level[:, :-1:2] + level[:, 1::2]
+            level = (level[..., :-1:2] + level[..., 1::2]) / 4
             self.levels.append(level)
 
-    def histograms(self, grid: Grid, samples: int = CELL_SAMPLES) -> np.ndarray:
-        """(*grid.shape, DIRECTIONS) the mean gradient in each direction, measured along the grid's axes."""
-        steps = grid.axes / samples
-        level = int(np.clip(np.log2(np.linalg.norm(steps[:, 0])) + 0.6, 0, len(self.levels) - 1))
-        corner = grid.origin - steps.sum(1) * (samples + 1) / 2
-        size = [samples * cells + 2 for cells in grid.shape]
-        patch = _resample(self.levels[level], (corner + 0.5) / 2**level - 0.5, steps / 2**level, *size)
-        return _bin_gradients(patch, samples)[1:-1, 1:-1] / samples**2
+    @property
+    def side(self) -> float:
+        """Of a square as large as the image."""
+        return float(np.sqrt(np.prod(self.shape, dtype=float)))
 
-    def features(self, grid: Grid) -> np.ndarray:
-        """(*grid.shape, F) histograms with local contrast evened out, signed and then unsigned."""
-        signed = self.histograms(grid)
+    def histograms(self, grid: Affine, shape: tuple[int, int]) -> np.ndarray:
+        """(*shape, DIRECTIONS) the mean gradient in each direction, measured along the grid's axes.
+
+        `grid` takes cells, counted from the middle of the `shape`, to pixels.
+        """
+        depth = int(np.clip(np.log2(grid.scale / CELL_SAMPLES) + _LEVEL_BIAS, 0, len(self.levels) - 1))
+        level, steps = self.levels[depth], grid.linear / CELL_SAMPLES / 2**depth
+        down, across = (np.arange(size) - (size - 1) / 2 for size in CELL_SAMPLES * np.array(shape) + 2)
+        # The channels are sampled as the planes of a volume, one row at a time.
+        rows, along = np.zeros((len(level), len(down), 3)), np.zeros((len(across), 3))
+        rows[..., 0], along[:, 1:] = np.arange(len(level))[:, None], across[:, None] * steps[:, 1]
+        rows[..., 1:] = (grid.shift + 0.5) / 2**depth - 0.5 + down[:, None] * steps[:, 0]
+        patch = sample(level, rows.reshape(-1, 3), np.eye(3), along, np.nan).reshape(*rows.shape[:2], -1)
+        return _bin_gradients(patch, CELL_SAMPLES)[1:-1, 1:-1] / CELL_SAMPLES**2
+
+    def features(self, grid: Affine, shape: tuple[int, int]) -> np.ndarray:
+        """(*shape, F) histograms with local contrast evened out, signed and then unsigned."""
+        signed = self.histograms(grid, shape)
         strength = signed.sum(-1, keepdims=True)
         signed /= ndi.uniform_filter(strength, (3, 3, 1), mode="nearest").clip(0) + FLOOR
         unsigned = signed[..., : DIRECTIONS // 2] + signed[..., DIRECTIONS // 2 :]
         return np.sqrt(np.concatenate([signed, unsigned, strength / 2], axis=-1))
-
-
-@kernel
-def _resample(
-    image: np.ndarray, corner: np.ndarray, steps: np.ndarray, height: int, width: int
-) -> np.ndarray:
-    """Linear interpolation at `corner + steps @ index`. Beyond the image it is NaN."""
-    patch = np.empty((height, width, image.shape[2]), np.float32)
-    last_y, last_x = image.shape[0] - 1.0, image.shape[1] - 1.0
-    for row in range(height):
-        for column in range(width):
-            y = corner[0] + steps[0, 0] * row + steps[0, 1] * column
-            x = corner[1] + steps[1, 0] * row + steps[1, 1] * column
-            if not (0 <= y < last_y and 0 <= x < last_x):
-                for c in range(image.shape[2]):
-                    patch[row, column, c] = np.nan
-                continue
-            top, left = np.uint64(y), np.uint64(x)
-            bottom, right = top + np.uint64(1), left + np.uint64(1)
-            down, across = np.float32(y - top), np.float32(x - left)
-            for c in range(image.shape[2]):
-                upper = image[top, left, c] + across * (image[top, right, c] - image[top, left, c])
-                lower = image[bottom, left, c] + across * (image[bottom, right, c] - image[bottom, left, c])
-                patch[row, column, c] = upper + down * (lower - upper)
-    return patch
 
 
 @kernel
@@ -102,16 +72,16 @@ def _bin_gradients(patch: np.ndarray, samples: int) -> np.ndarray:
 
     The result has a rim of one cell.
     """
-    height, width = patch.shape[0] - 2, patch.shape[1] - 2
+    height, width = patch.shape[1] - 2, patch.shape[2] - 2
     cells = np.zeros((height // samples + 2, width // samples + 2, DIRECTIONS), np.float32)
     for row in range(height):
         y = (row + 0.5) / samples + 0.5
         top = int(y)
         for column in range(width):
             most = dy = dx = 0.0
-            for c in range(patch.shape[2]):
-                along_y = patch[row + 2, column + 1, c] - patch[row, column + 1, c]
-                along_x = patch[row + 1, column + 2, c] - patch[row + 1, column, c]
+            for c in range(len(patch)):
+                along_y = patch[c, row + 2, column + 1] - patch[c, row, column + 1]
+                along_x = patch[c, row + 1, column + 2] - patch[c, row + 1, column]
                 if along_y * along_y + along_x * along_x > most:
                     most, dy, dx = along_y * along_y + along_x * along_x, along_y, along_x
             if most == 0:

@@ -10,12 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..registration.transforms import Affine
 from .affinity import Affinity
 from .histograms import INPUT_WIDTH, edge_histograms, edge_scores
 from .local_search import search
-from .shape_model import Frame, ShapeModel
+from .shape_model import ShapeModel
 
-CANDIDATES = 50
+CANDIDATES = 50  # for each part, as in the paper
 TETHER = 0.4  # how far from its place of rest a part is first sought, in radii
 
 
@@ -27,7 +28,7 @@ class AttributedGraph:
     ----------
     places : (m, ndim) array
     descriptors : (m, D) array
-    frame : Frame
+    frame : Affine
     shape : ShapeModel
         What the places are held against.
     candidates : (n, K) int array, optional
@@ -43,7 +44,7 @@ class AttributedGraph:
 
     places: np.ndarray
     descriptors: np.ndarray
-    frame: Frame
+    frame: Affine
     shape: ShapeModel
     candidates: np.ndarray | None = None
     radii: np.ndarray | None = None
@@ -56,6 +57,7 @@ class AttributedGraph:
         return [edges] if self.radii is None else [edges, edges[::-1]]
 
     def unit(self, nodes: np.ndarray) -> np.ndarray | float:
+        """The unit of length of the edges that leave these nodes."""
         return 0.25 if self.radii is None else self.radii[nodes].astype(np.float32)
 
     def placed(self, nodes: np.ndarray) -> np.ndarray:
@@ -80,9 +82,11 @@ class GraphWeights(NamedTuple):
     terms: np.ndarray
 
     def flat(self) -> np.ndarray:
+        """All of it as one vector."""
         return np.concatenate([field.ravel() for field in self])
 
     def like(self, flat: np.ndarray) -> "GraphWeights":
+        """The inverse of `flat`."""
         fields = np.split(flat, np.cumsum([self.nodes.size, self.edges.size]))
         return GraphWeights(*(field.reshape(old.shape) for field, old in zip(fields, self)))
 
@@ -101,7 +105,8 @@ class Assignment(NamedTuple):
 
     @property
     def points(self) -> np.ndarray:
-        return self.graph.frame.points(self.places)
+        """(n, ndim) in the specimen's coordinates."""
+        return self.graph.frame(self.places)
 
     def responses(self, weights: GraphWeights) -> np.ndarray:
         """(n,) the node score of each part."""
@@ -129,10 +134,11 @@ class Annotation(NamedTuple):
     def losses(self, graph: AttributedGraph, nodes: np.ndarray) -> np.ndarray:
         """(n, K) what each choice adds to the share of marked parts that are wrong."""
         marked = ~np.isnan(self.points[:, :1])
-        away = np.linalg.norm(graph.frame.points(graph.places[nodes]) - self.points[:, None], axis=-1)
+        away = np.linalg.norm(graph.frame(graph.places[nodes]) - self.points[:, None], axis=-1)
         return ((away > self.tolerance) | (nodes < 0)) * marked / marked.sum()
 
     def loss(self, match: Assignment) -> float:
+        """The share of marked parts that a match has wrong."""
         return float(self.losses(match.graph, match.nodes[:, None]).sum())
 
 

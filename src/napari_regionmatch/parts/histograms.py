@@ -6,7 +6,8 @@ import numpy as np
 
 LENGTH_BINS = 13  # a factor of sqrt(2) wide, the first ending at sqrt(2) ** -3 and the last open
 SUBSTEPS = 8  # values are placed to this fraction of a bin
-AZIMUTHS = 18 * SUBSTEPS
+PLANE_BINS, SPHERE_BINS = 18, 48  # of direction
+AZIMUTHS = PLANE_BINS * SUBSTEPS
 INPUT_WIDTH, MODEL_WIDTH = 0.4, 0.8  # of the Gaussian windows, in bins
 
 
@@ -30,20 +31,17 @@ def encode(offsets: np.ndarray, unit: np.ndarray | float) -> tuple[np.ndarray, n
 
 @cache
 def windows(ndim: int, width: float) -> tuple[np.ndarray, np.ndarray]:
-    """The histogram of every code of length, and of every code of direction.
-
-    There are 18 directions in the plane, and 48 spread over the sphere.
-    """
+    """The histogram of every code of length, and of every code of direction."""
     lengths = soft_histogram(np.arange((LENGTH_BINS - 1) * SUBSTEPS + 1) / SUBSTEPS, LENGTH_BINS, width)
     steps = _azimuths(ndim)
     azimuth = 2 * np.pi * ((np.arange(steps) + 0.5) / steps - 0.5)
     if ndim == 2:
-        codes, spacing = _directions(azimuth, np.pi / 2), np.radians(20)
-        bins = _directions(np.arange(18) * spacing, np.pi / 2)
+        codes, spacing = _directions(azimuth, np.pi / 2), 2 * np.pi / PLANE_BINS
+        bins = _directions(np.arange(PLANE_BINS) * spacing, np.pi / 2)
     else:
         codes = _directions(azimuth, 2 * np.pi * (np.arange(steps // 2)[:, None] + 0.5) / steps)
-        spiral, spacing = np.arange(48) + 0.5, np.sqrt(4 * np.pi / 48)
-        bins = _directions(np.pi * (1 + np.sqrt(5)) * spiral, np.arccos(1 - spiral / 24))
+        spiral, spacing = np.arange(SPHERE_BINS) + 0.5, np.sqrt(4 * np.pi / SPHERE_BINS)
+        bins = _directions(np.pi * (1 + np.sqrt(5)) * spiral, np.arccos(1 - 2 * spiral / SPHERE_BINS))
     angles = np.arccos(np.clip(codes @ bins.T, -1, 1))
     return lengths, np.exp(-((angles / (width * spacing)) ** 2) / 2)
 

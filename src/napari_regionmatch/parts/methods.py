@@ -17,6 +17,9 @@ Method = Literal["shape-ssvm", "shape", "harg-ssvm", "averaged", "dw-ssvm", "sw-
 
 ALWAYS_MATCH = np.array([0, 0, -1e3])  # the paper has no shape term, and leaves no part out
 COSTS = {"shape-ssvm": 10.0, "harg-ssvm": 0.1, "dw-ssvm": 1.0, "sw-ssvm": 30.0}  # the SVM's C
+_PASSES_FROM_PRIOR = 5  # of the SVM: a good prior needs few
+_ASCENT_STEPS, _ASCENT_RATE = 10, 0.3  # of spectral learning; the rate is the most a log factor moves
+_POWER_STEPS, _SERIES_TERMS = 10, 6  # for an eigenvector, and for its derivative
 
 
 class MarkedExample(NamedTuple):
@@ -25,6 +28,26 @@ class MarkedExample(NamedTuple):
     graphs: Sequence[AttributedGraph]
     marks: Annotation
     truth: Assignment
+
+
+class FittedWeights(NamedTuple):
+    """Weights, and how examples fared when each was left out of the mean shape and templates.
+
+    Attributes
+    ----------
+    weights : GraphWeights
+    scores : (N,) array
+        The score of each example's best match.
+    right : (N,) array
+        The share of its parts that this match had right.
+    responses : (N, n) array
+        The node score of each part in it.
+    """
+
+    weights: GraphWeights
+    scores: np.ndarray
+    right: np.ndarray
+    responses: np.ndarray
 
 
 def averaged(examples: Sequence[MarkedExample]) -> GraphWeights:
@@ -48,7 +71,10 @@ def train(method: Method, examples: Sequence[MarkedExample], prior: GraphWeights
     if method == "shape-ssvm":
         scale = 1 / len(prior.nodes)  # the prior is in nats, and each wrong part should cost one
         offset, start = prior.like(scale * prior.flat()), np.zeros(everything.shape[1])
-        return prior.like(_ssvm(examples, offset, everything * scale, start, COSTS[method], 5).flat() / scale)
+        return prior.like(
+            _ssvm(examples, offset, everything * scale, start, COSTS[method], _PASSES_FROM_PRIOR).flat()
+            / scale
+        )
     mean = averaged(examples)
     if method == "averaged":
         return mean
@@ -117,29 +143,28 @@ def _spectral(
         nodes = graph.descriptors[lengths.targets] * reference.nodes[:, None]
         right = (example.marks.losses(graph, lengths.targets) == 0) & (example.truth.nodes >= 0)[:, None]
         pieces.append((nodes, [kind._replace(nodes=0 * kind.nodes) for kind in (lengths, directions)], right))
-    steps = 10
-    for step in range(steps):
+    for step in range(_ASCENT_STEPS):
         gradient = np.zeros(len(factors))
         for nodes, kinds, right in pieces:
-            report("Training", step / steps)
+            report("Training", step / _ASCENT_STEPS)
             pairs = float(factors[-2]) * kinds[0].pairs + float(factors[-1]) * kinds[1].pairs
             vector, adjoint = _eigenvector(kinds[0]._replace(nodes=nodes @ factors[:-2], pairs=pairs), right)
             on_edges = [(adjoint * kind.times(vector)).sum() for kind in kinds]
             gradient += np.r_[np.tensordot(adjoint * vector, nodes), on_edges]
         gradient *= factors  # the ascent is in the logarithms, which keeps the affinity positive
-        factors *= np.exp(0.3 * gradient / (np.abs(gradient).max() + 1e-100))
+        factors *= np.exp(_ASCENT_RATE * gradient / (np.abs(gradient).max() + 1e-100))
     return factors
 
 
 def _eigenvector(affinity: Affinity, right: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The leading eigenvector v, and u such that a change dM in the affinity changes v·right by u·dM·v."""
     vector, value = np.ones(right.shape), 1.0
-    for _ in range(10):
+    for _ in range(_POWER_STEPS):
         vector = affinity.times(vector)
         value = float(np.linalg.norm(vector)) + 1e-100
         vector /= value
     adjoint = term = (right - vector * (vector * right).sum()) / value
-    for _ in range(6):
+    for _ in range(_SERIES_TERMS):
         term = affinity.times(term) / value
         term -= vector * (vector * term).sum()
         adjoint = adjoint + term

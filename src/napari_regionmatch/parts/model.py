@@ -3,45 +3,39 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.optimize import linear_sum_assignment
 
 from .._files import FilePath
+from ..registration.transforms import Affine, rotations
 from ..tree.build import build_tree
 from ..tree.points import as_points
 from ..tree.tree import Tree
 from .blobs import blob_graph
+from .frames import fit_frame, is_mirrored, tilt
 from .gradients import ChannelPyramid
-from .harg import Assignment, AttributedGraph, GraphWeights, best_match
-from .node_set import ANGLES, NodeSet, orientations
+from .harg import Assignment, AttributedGraph, best_match
+from .methods import FittedWeights
+from .node_set import TURNS, NodeSet
 from .parts import Parts
-from .rrwm import best_slots
-from .shape_model import COMPLETE_UP_TO, Frame, ShapeModel
+from .shape_model import COMPLETE_UP_TO, ShapeModel
+from .storage import write_model_fields
 from .templates import JITTER, Templates
 
 TURN_COST = 10.0  # nats by which a turned match must win where all examples lay one way up
-
-
-class FittedWeights(NamedTuple):
-    """Weights, and how examples fared when each was left out of the mean shape and templates.
-
-    Attributes
-    ----------
-    weights : GraphWeights
-    scores : (N,) array
-        The score of each example's best match.
-    right : (N,) array
-        The share of its parts that this match had right.
-    responses : (N, n) array
-        The node score of each part in it.
-    """
-
-    weights: GraphWeights
-    scores: np.ndarray
-    right: np.ndarray
-    responses: np.ndarray
+_KNOWN_GAP = (
+    0.25  # of a missing part's cost, where the count of points shows that there are gaps or strangers
+)
+_POOR_FIT = 10  # the percentile of the examples' scores below which an upright specimen is tried turned
+_TURN_GAIN, _TURN_RECOVERY = (
+    0.25,
+    0.7,
+)  # it must then gain this share of the usual score, and of its shortfall
+_ABSENT = 0.4  # of the weakest example's response, below which an image shows no specimen
+_SCORE_DEVIATIONS = 2  # a part this many standard deviations from its place scores 0.6
+_OFF_CENTRE, _WORST_REGION = 4, 1  # the cost of a region whose rim the part is on, and of taking none
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -81,6 +75,7 @@ class GraphModel:
 
     @property
     def ndim(self) -> int:
+        """The number of axes of the parts' places."""
         return self.shape.mean.shape[1]
 
     @property
@@ -101,9 +96,7 @@ class GraphModel:
 
     def save(self, path: FilePath) -> None:
         """Write a file that `load_model` opens."""
-        from .storage import save_graph_model
-
-        save_graph_model(self, path)
+        write_model_fields(path, vars(self))
 
     def strengths(self) -> tuple[np.ndarray, np.ndarray]:
         """From 0 to 1, how much each part and each of `shape.edges` adds to a good match."""
@@ -167,7 +160,7 @@ class GraphModel:
 
     def image_graphs(self, image: ChannelPyramid, rotate: bool) -> list[AttributedGraph]:
         """The graphs of candidates that the detector proposes."""
-        turns = orientations(2, ANGLES if rotate else 1, self.mirror)
+        turns = rotations(2, TURNS[2] if rotate else 1, self.mirror)
         if self.templates is None:
             return [blob_graph(image, self.shape, turn) for turn in turns]
         return self.templates.graphs(image, self.coarse_shape, turns)
@@ -181,8 +174,8 @@ class GraphModel:
         """Try the cheap and likely frames first, and the rest if those fit worse than any example did."""
         weights, shape, rotate = self.layout.weights, self.shape, bool(self.rotate)
         few, ours = len(self.names) <= COMPLETE_UP_TO, bool(weights.terms[0])
-        if ours and len(nodes.points) != len(self.names):  # gaps or strangers are now a fact, not a risk
-            weights = weights._replace(terms=weights.terms * [1, 1, 0.25])
+        if ours and len(nodes.points) != len(self.names):
+            weights = weights._replace(terms=weights.terms * [1, 1, _KNOWN_GAP])
         frames = nodes.plain_frames(rotate and few, self.mirror)
         if searched := rotate or (ours and len(nodes.points) != len(self.names)):
             frames += nodes.fitted_frames(shape, rotate, self.mirror)
@@ -209,14 +202,17 @@ class GraphModel:
             return self._parts()
         if nodes.points.shape[1] != self.ndim:
             raise ValueError(f"The model is {self.ndim}D, but the specimen is {nodes.points.shape[1]}D.")
-        if len(nodes.cloud) < (least := min(3, len(self.names))):
-            raise ValueError(f"Telling parts apart takes {least} distinct points, not {len(nodes.cloud)}.")
+        if len(nodes.distinct) < (least := min(3, len(self.names))):
+            raise ValueError(f"Telling parts apart takes {least} distinct points, not {len(nodes.distinct)}.")
         order = np.lexsort(nodes.points.T)  # so that the order of the rows plays no part
         match = self.match_nodes(
             NodeSet(nodes.points[order], None if nodes.traits is None else nodes.traits[order])
         )
         found, indices = match.nodes >= 0, np.r_[order, -1][match.nodes]
-        scores = np.exp(-self.shape.surprise(self.shape.completed(match.places))[1] / 8) * found
+        scores = (
+            np.exp(-self.shape.surprise(self.shape.completed(match.places))[1] / 2 / _SCORE_DEVIATIONS**2)
+            * found
+        )
         return replace(
             self._parts(np.where(found[:, None], nodes.points[indices], np.nan), scores), indices=indices
         )
@@ -228,36 +224,42 @@ class GraphModel:
             )
         return image if isinstance(image, ChannelPyramid) else ChannelPyramid(image, channel_axis)  # type: ignore[arg-type]
 
-    def _in_image(self, image: ChannelPyramid) -> tuple[Parts, Frame]:
+    def _in_image(self, image: ChannelPyramid) -> tuple[Parts, Affine]:
         assert self.appearance is not None
         weights, scores, _, usual = self.appearance
         match = best_match(weights, self.image_graphs(image, bool(self.rotate)))
-        if self.rotate is None and len(scores) and match.score < np.percentile(scores, 10):
+        if self.rotate is None and len(scores) and match.score < np.percentile(scores, _POOR_FIT):
             turned = best_match(weights, self.image_graphs(image, True))
             if turned.score - match.score > max(
-                np.median(scores) / 4, (np.median(scores) - match.score) * 0.7
+                np.median(scores) * _TURN_GAIN, (np.median(scores) - match.score) * _TURN_RECOVERY
             ):
                 match = turned
         points, frame, responses = match.points, match.graph.frame, match.responses(weights)
         if not len(usual):
             return self._parts(points, (responses / (np.abs(responses).max() or 1)).clip(0)), frame
-        if responses.mean() < 0.4 * usual.mean(1).min():
+        if responses.mean() < _ABSENT * usual.mean(1).min():
             return self._parts(), frame
         if self.templates is not None:
-            frame = Frame.fit(self.shape.mean, points, bool(self.rotate) or frame.turn > 0.1, frame.hand)
+            frame = fit_frame(
+                self.shape.mean,
+                points,
+                bool(self.rotate or tilt(frame.linear) > np.pi / TURNS[2]),
+                is_mirrored(frame),
+            )
             points = self.templates.sharpened(image, points, frame).clip(0, np.array(image.shape) - 1)
         return self._parts(points, (responses / np.median(usual, axis=0).clip(1e-9)).clip(0, 1)), frame
 
-    def _with_regions(self, tree: Tree, found: Parts, frame: Frame) -> Parts:
+    def _with_regions(self, tree: Tree, found: Parts, frame: Affine) -> Parts:
         """Give each located part the region that is centred on it and has its size and shape."""
         if np.isnan(found.points).all():
             return replace(found, tree=tree)
         regions = NodeSet.of_regions(tree, np.arange(len(tree)))
         away = np.linalg.norm(regions.points / tree.spacing - found.points[:, None], axis=-1)
-        in_units = Frame(frame.origin, frame.axes * np.sqrt(np.prod(tree.spacing)))
-        likeness = self.layout.weights.nodes @ regions.descriptors(in_units).T
-        fit = likeness - 4 * np.pi * away**2 / np.minimum(tree.moments.pixels, frame.radius**2)
-        targets = np.argsort(-fit, axis=1)[:, :8]
-        slots = np.c_[targets, np.full(len(targets), -1)]
-        chosen = best_slots(slots, np.c_[np.take_along_axis(fit, targets, 1), np.full(len(targets), -1.0)])
-        return replace(found, indices=slots[np.arange(len(slots)), chosen], tree=tree)
+        radius = frame.scale * np.sqrt(np.prod(tree.spacing))
+        likeness = self.layout.weights.nodes @ regions.descriptors(radius).T
+        fit = likeness - _OFF_CENTRE * np.pi * away**2 / np.minimum(tree.moments.pixels, frame.scale**2)
+        gains = (fit + _WORST_REGION).clip(0)
+        parts, nodes = linear_sum_assignment(gains, maximize=True)
+        indices = np.full(len(self.names), -1)
+        indices[parts] = np.where(gains[parts, nodes] > 0, nodes, -1)
+        return replace(found, indices=indices, tree=tree)

@@ -2,57 +2,23 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
+from ..registration.transforms import Affine
 from ..tree.neighbours import nearest
-from .point_poses import Poses
+from .frames import UPRIGHT, fit_frame, is_mirrored, tilt
 
 COMPLETE_UP_TO = 32  # parts; in larger graphs each part is linked to its neighbours
 NEIGHBOURS = 8
 POSE_SLACK = 0.1  # how far a tried pose may be from the true one, in radii
-TURNED = np.radians(40)
-
-
-class Frame(NamedTuple):
-    """Where a specimen lies: the model's `place` is at the caller's `origin + axes @ place`."""
-
-    origin: np.ndarray
-    axes: np.ndarray
-
-    @classmethod
-    def fit(cls, places: np.ndarray, points: np.ndarray, rotate: bool, hand: int = 1) -> "Frame":
-        """The frame that best lays `places` on `points`, where a row of NaN is left out."""
-        known = ~np.isnan(points[:, 0])
-        places, points = places[known], points[known]
-        axes = Poses.fit(places[None], points[None], np.ones((1, len(points))), np.array([hand])).linear[0]
-        if not rotate:
-            axes = np.diag([*np.ones(len(axes) - 1), hand]) * np.linalg.norm(axes[0])
-        return cls(points.mean(0) - axes @ places.mean(0), axes)
-
-    @property
-    def radius(self) -> float:
-        """The root mean square distance of the parts from their centre."""
-        return float(np.linalg.norm(self.axes[0]))
-
-    @property
-    def hand(self) -> int:
-        return -1 if np.linalg.det(self.axes) < 0 else 1
-
-    @property
-    def turn(self) -> float:
-        """The unsigned angle from upright."""
-        trace = np.trace(self.axes) - (self.hand < 0) * 2 * self.axes[-1, -1]
-        return float(np.arccos(np.clip((trace / self.radius - len(self.axes) + 2) / 2, -1, 1)))
-
-    def points(self, places: np.ndarray) -> np.ndarray:
-        return places @ self.axes.T + self.origin
-
-    def places(self, points: np.ndarray) -> np.ndarray:
-        return (points - self.origin) @ self.axes / self.radius**2
+_PROCRUSTES_ROUNDS = 5
+_LEAST_MOVE = 0.03  # of the distance between parts: marks are never surer than this
+_FEW_EXAMPLES = 3  # around this count, that floor is doubled
+_TURNED_SHARE = 0.3  # of the examples, from which turned ones are no exception
+_REFERENCES = 20  # examples that are tried as the usual pose
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,29 +41,31 @@ class ShapeModel:
     jitter: float = 0.0
 
     @classmethod
-    def fit(cls, marks: np.ndarray, rotate: bool, mirror: bool) -> tuple["ShapeModel", list[Frame]]:
+    def fit(cls, marks: np.ndarray, rotate: bool, mirror: bool) -> tuple["ShapeModel", list[Affine]]:
         """Align (N, n, ndim) marks by generalised Procrustes analysis. Also returns each one's frame."""
         known = ~np.isnan(marks[..., 0])
         mean = marks[known.sum(1).argmax()]
         if not rotate and not mirror:  # start from the usual way up
             centred = marks - np.nanmean(marks, 1, keepdims=True)
             mean = np.nanmedian(centred / np.sqrt(np.nanvar(marks, 1).sum(1))[:, None, None], axis=0)
-        for _ in range(5):
+        for _ in range(_PROCRUSTES_ROUNDS):
             mean = (mean - np.nanmean(mean, 0)) / np.sqrt(np.nanvar(mean, 0).sum())
             frames = [_best_frame(mean, points, rotate, mirror) for points in marks]
-            places = np.array([frame.places(points) for frame, points in zip(frames, marks)])
+            places = np.array([frame.inverse(points) for frame, points in zip(frames, marks)])
             mean = np.nanmean(places, 0)
         return cls(np.where(known[..., None], places, mean), _parents(mean)), frames
 
-    def frames(self, marks: np.ndarray, rotate: bool, mirror: bool) -> list[Frame]:
+    def frames(self, marks: np.ndarray, rotate: bool, mirror: bool) -> list[Affine]:
         """The frame that best lays the mean shape on each of (N, n, ndim) marks."""
         return [_best_frame(self.mean, points, rotate, mirror) for points in marks]
 
     def without(self, example: int) -> "ShapeModel":
+        """The shape of all the other examples."""
         return replace(self, examples=np.delete(self.examples, example, axis=0))
 
     @cached_property
     def mean(self) -> np.ndarray:
+        """(n, ndim) the mean place of each part."""
         return self.examples.mean(0)
 
     @cached_property
@@ -146,7 +114,7 @@ class ShapeModel:
         mean, (count, _, ndim) = self.mean, self.examples.shape
         moves = (self.examples - mean) / np.sqrt(max(count - 1, 1))
         gaps, neighbours = nearest(KDTree(mean), mean, 2)
-        least = (0.03 * np.median(gaps[:, 1])) ** 2 * (1 + 9 / count**2) + 1e-8
+        least = (_LEAST_MOVE * np.median(gaps[:, 1])) ** 2 * (1 + (_FEW_EXAMPLES / count) ** 2) + 1e-8
         variance = (moves**2).sum(0).mean() + least
         scatter = np.median(((moves - moves[:, neighbours[:, 1]]) ** 2).sum(0)) / 2
         unseen = mean.size / (mean.size + 2 * count)  # more examples leave less to guess
@@ -161,20 +129,18 @@ class ShapeModel:
 def lie_any_way(marks: np.ndarray, mirror: bool) -> bool:
     """Whether a good share of the examples are turned far from their usual pose."""
     frames = ShapeModel.fit(marks, True, mirror)[1]
-    turned = [
-        np.mean([Frame(f.origin, f.axes @ np.linalg.inv(usual.axes)).turn > TURNED for f in frames])
-        for usual in frames[:20]
-    ]
-    return bool(min(turned) > 0.3)
+    linears = np.array([frame.linear for frame in frames])
+    turned = [np.mean(tilt(linears @ np.linalg.inv(usual)) > UPRIGHT) for usual in linears[:_REFERENCES]]
+    return bool(min(turned) > _TURNED_SHARE)
 
 
-def _best_frame(mean: np.ndarray, points: np.ndarray, rotate: bool, mirror: bool) -> Frame:
-    known = ~np.isnan(mean[:, 0])
-    mean, points = mean[known], points[known]
-    frames = [Frame.fit(mean, points, True, hand) for hand in ((1, -1) if mirror else (1,))]
-    best = min(frames, key=lambda frame: np.nansum((frame.points(mean) - points) ** 2))
+def _best_frame(mean: np.ndarray, points: np.ndarray, rotate: bool, mirror: bool) -> Affine:
+    frames = [fit_frame(mean, points, True, mirrored) for mirrored in (False, True)[: 1 + mirror]]
+    best = min(frames, key=lambda frame: np.nansum((frame(mean) - points) ** 2))
     # Among upright examples, a slight turn is part of the shape, but the odd one on its side is not.
-    return best if rotate or best.turn > TURNED else Frame.fit(mean, points, False, best.hand)
+    return (
+        best if rotate or tilt(best.linear) > UPRIGHT else fit_frame(mean, points, False, is_mirrored(best))
+    )
 
 
 def _parents(mean: np.ndarray) -> np.ndarray:

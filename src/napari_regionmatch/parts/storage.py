@@ -1,4 +1,4 @@
-"""The file of a model of parts."""
+"""The file of a model of parts, to and from the fields of `GraphModel`."""
 
 from dataclasses import asdict, fields
 from typing import Any
@@ -7,52 +7,43 @@ import numpy as np
 
 from .._files import FilePath, read_archive, write_archive
 from .harg import GraphWeights
-from .model import FittedWeights, GraphModel
+from .methods import FittedWeights
 from .shape_model import ShapeModel
 from .templates import Templates
 
 GRAPH_VERSION = 1
 _OPTIONS = ("method", "rotate", "mirror")
+_PREFIXES = {"layout": "layout", "appearance": "looks"}  # of each set of weights, in the file
 
 
-def read_graph_model(path: FilePath) -> GraphModel:
+def write_model_fields(path: FilePath, model: dict[str, Any]) -> None:
+    """Write the file atomically."""
+    arrays = {"ids": model["ids"], "examples": model["shape"].examples, "parents": model["shape"].parents}
+    for name, prefix in _PREFIXES.items():
+        if (fit := model[name]) is not None:
+            values = fit.weights._asdict() | dict(zip(fit._fields[1:], fit[1:]))
+            arrays |= {f"{prefix}_{field}": array for field, array in values.items()}
+    if model["templates"] is not None:
+        arrays |= {f"templates_{field}": values for field, values in asdict(model["templates"]).items()}
+    write_archive(path, "model", GRAPH_VERSION, {name: model[name] for name in ("names", *_OPTIONS)}, arrays)
+
+
+def read_model_fields(path: FilePath) -> dict[str, Any]:
+    """Read the file, and check that its arrays fit each other."""
     with read_archive(path, "model", GRAPH_VERSION) as (header, arrays):
-        return _graph_model(header, arrays)
-
-
-def save_graph_model(model: GraphModel, path: FilePath) -> None:
-    arrays = {"ids": model.ids, "examples": model.shape.examples, "parents": model.shape.parents}
-    for name, fit in (("layout", model.layout), ("looks", model.appearance)):
-        if fit is not None:
-            parts = fit.weights._asdict() | {
-                field: getattr(fit, field) for field in FittedWeights._fields[1:]
-            }
-            arrays |= {f"{name}_{field}": values for field, values in parts.items()}
-    if model.templates is not None:
-        arrays |= {f"templates_{field}": values for field, values in asdict(model.templates).items()}
-    header = {"names": model.names} | {name: getattr(model, name) for name in _OPTIONS}
-    write_archive(path, "model", GRAPH_VERSION, header, arrays)
-
-
-def _graph_model(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> GraphModel:
-    def fit(name: str) -> FittedWeights:
-        weights = GraphWeights(*(arrays[f"{name}_{field}"] for field in GraphWeights._fields))
-        if len(weights.nodes) != count or weights.edges.shape[1] != len(shape.edges):
-            raise ValueError("its weights do not fit its graph")
-        return FittedWeights(weights, *(arrays[f"{name}_{field}"] for field in FittedWeights._fields[1:]))
-
-    shape, count = ShapeModel(arrays["examples"], arrays["parents"]), len(header["names"])
-    if not all(np.isfinite(values).all() for values in arrays.values()) or len(shape.mean) != count:
-        raise ValueError("its numbers are not those of a model")
-    templates = None
-    if "templates_filters" in arrays:
-        templates = Templates(*(arrays[f"templates_{field.name}"] for field in fields(Templates)))
-    return GraphModel(
-        names=tuple(header["names"]),
-        ids=arrays["ids"],
-        shape=shape,
-        layout=fit("layout"),
-        appearance=fit("looks") if "looks_nodes" in arrays else None,
-        templates=templates,
-        **{name: header[name] for name in _OPTIONS},
-    )
+        shape, names = ShapeModel(arrays["examples"], arrays["parents"]), tuple(header["names"])
+        if not all(np.isfinite(values).all() for values in arrays.values()) or len(shape.mean) != len(names):
+            raise ValueError("its numbers are not those of a model")
+        model = {"names": names, "ids": arrays["ids"], "shape": shape} | {k: header[k] for k in _OPTIONS}
+        for name, prefix in list(_PREFIXES.items())[: 1 + ("looks_nodes" in arrays)]:
+            weights = GraphWeights(*(arrays[f"{prefix}_{field}"] for field in GraphWeights._fields))
+            if len(weights.nodes) != len(names) or weights.edges.shape[1] != len(shape.edges):
+                raise ValueError("its weights do not fit its graph")
+            model[name] = FittedWeights(
+                weights, *(arrays[f"{prefix}_{k}"] for k in FittedWeights._fields[1:])
+            )
+        if "templates_filters" in arrays:
+            model["templates"] = Templates(
+                *(arrays[f"templates_{field.name}"] for field in fields(Templates))
+            )
+        return model

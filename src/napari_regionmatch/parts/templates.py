@@ -15,10 +15,11 @@ from scipy import linalg
 
 from .._kernels import in_threads
 from ..progress import report
-from ..registration.transforms import planar_rotations
-from .gradients import ChannelPyramid, Grid
+from ..registration.transforms import Affine, planar_rotations
+from .frames import frame_at
+from .gradients import ChannelPyramid
 from .harg import AttributedGraph
-from .shape_model import Frame, ShapeModel
+from .shape_model import ShapeModel
 
 WINDOW = 9  # cells along a template's side
 CELLS = (5, 15)  # cells per radius: to find a specimen, and then to sharpen its parts
@@ -28,7 +29,18 @@ KEPT = 4  # frames that go on to graph matching
 REACH = 3  # cells around its mean place where a part is sought
 OUTSIDE = -3.0  # the response beyond the image
 SMALLEST = 120  # a specimen's radius is at least its image's side over this
-_BAND = 64  # rows of cells that are correlated at once
+_BAND = 64  # rows of cells that are correlated at once, and the most from which a background is measured
+_BACKGROUND_ZOOMS = (1.0, 1.5)
+_RIDGE, _RIDGE_CELLS = (
+    0.5,
+    3,
+)  # at a template's middle, in mean variances; it grows as a Gaussian this wide falls
+_WOBBLE = 0.13  # radians: about the mean error of the nearest orientation that the search tries
+_PLAY = 0.3  # what a part's vote loses by moving one cell
+_FINE_SPREAD = 2  # fine cells by which a part's coarse place is usually off
+_CLEAR = 3  # a response this many standard deviations above the background is a clear one
+_SIZE_VARIANCE = (0.02, 0.3)  # squared octaves beyond the examples': always, and over their number
+_UNLIKELY_SIZE = 4  # nats below the likeliest size, past which none is tried
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,19 +63,22 @@ class Templates:
 
     @classmethod
     def fit(
-        cls, images: Sequence[ChannelPyramid], marks: np.ndarray, frames: Sequence[Frame]
+        cls, images: Sequence[ChannelPyramid], marks: np.ndarray, frames: Sequence[Affine]
     ) -> tuple["Templates", Callable[[int], "Templates"]]:
         """Also returns a function that gives the search templates without one of the examples."""
         for k, (image, frame) in enumerate(zip(images, frames), 1):
-            if frame.radius * SMALLEST < _side(image):
+            if frame.scale * SMALLEST < image.side:
                 raise ValueError(
                     f"The specimen of example {k} is too small for its image to be searched: crop it."
                 )
         background, covariance = _statistics(images, frames)
         offsets = np.indices((WINDOW, WINDOW)).reshape(2, -1) - WINDOW // 2
         # The ridge grows outwards, so that a part's surroundings count for less than the part.
-        ridge = np.repeat(np.exp((offsets**2).sum(0) / 18), len(background)) * covariance.diagonal().mean()
-        factor = linalg.cho_factor(covariance + np.diag(0.5 * ridge + 1e-6).astype(np.float32))
+        ridge = (
+            np.repeat(np.exp((offsets**2).sum(0) / 2 / _RIDGE_CELLS**2), len(background))
+            * covariance.diagonal().mean()
+        )
+        factor = linalg.cho_factor(covariance + np.diag(_RIDGE * ridge + 1e-6).astype(np.float32))
 
         marked, windows = ~np.isnan(marks[..., 0]), []
         for k, (image, points, frame) in enumerate(zip(images, np.nan_to_num(marks), frames)):
@@ -71,7 +86,7 @@ class Templates:
             views = [_windows(image, points, frame, cells) - background for cells in CELLS]
             windows.append(np.array(views) * marked[k, :, None, None, None])
         total, counts = np.sum(windows, axis=0), marked.sum(0)
-        sizes = np.log2([(frame.radius / _side(image), frame.radius) for image, frame in zip(images, frames)])
+        sizes = np.log2([(frame.scale / image.side, frame.scale) for image, frame in zip(images, frames)])
 
         def whitened(sums: np.ndarray, counts: np.ndarray) -> np.ndarray:
             means = (sums / np.maximum(counts, 1)[:, None, None, None]).reshape(-1, len(covariance))
@@ -99,40 +114,47 @@ class Templates:
         found = in_threads(scan, range(len(tried)))
         return [graph for _, graph in nlargest(KEPT, found, key=lambda pair: pair[0])]
 
-    def graph_at(self, image: ChannelPyramid, shape: ShapeModel, frame: Frame) -> AttributedGraph:
+    def graph_at(self, image: ChannelPyramid, shape: ShapeModel, frame: Affine) -> AttributedGraph:
         """The graph of candidates in a known frame."""
         margin = _margin(shape)
-        grid = Grid.around(frame.origin, frame.axes / CELLS[0], (2 * margin + 1,) * 2)
-        return self._graph(image, shape, grid, self._responses(image, grid, 0), np.full(2, margin))
+        grid = frame_at(frame.shift, frame.linear / CELLS[0])
+        return self._graph(
+            image, shape, frame, self._responses(image, grid, (2 * margin + 1,) * 2, 0), np.full(2, margin)
+        )
 
-    def sharpened(self, image: ChannelPyramid, points: np.ndarray, frame: Frame) -> np.ndarray:
+    def sharpened(self, image: ChannelPyramid, points: np.ndarray, frame: Affine) -> np.ndarray:
         """Move each part to the best place nearby for its fine template, to a fraction of a cell."""
-        points, steps = points.copy(), np.indices((7, 7)) - 3
+        side = 2 * REACH + 1
+        points, steps = points.copy(), np.indices((side, side)) - REACH
         for point, template in zip(points, self.filters[1]):
             report("Placing the parts")
-            grid = Grid.around(point, frame.axes / CELLS[1], (WINDOW + 6,) * 2)
-            seen = _correlate(image.features(grid) - self.background, template[None])[0]
-            scores = seen - (steps**2).sum(0) / 8
-            near = np.abs(steps - steps[:, *divmod(scores.argmax(), 7), None, None]).max(0) <= 1
-            belief = near * np.exp(3 * (scores - scores.max()) / max(seen.max(), 3))
-            point += grid.axes @ (steps * belief).sum((1, 2)) / belief.sum()
+            grid = frame_at(point, frame.linear / CELLS[1])
+            seen = _correlate(
+                image.features(grid, (WINDOW + side - 1,) * 2) - self.background, template[None]
+            )[0]
+            scores = seen - (steps**2).sum(0) / 2 / _FINE_SPREAD**2
+            near = np.abs(steps - steps[:, *divmod(scores.argmax(), side), None, None]).max(0) <= 1
+            belief = near * np.exp(_CLEAR * (scores - scores.max()) / max(seen.max(), _CLEAR))
+            point[:] = grid((steps * belief).sum((1, 2)) / belief.sum())
         return points
 
     def _size_odds(self, image: ChannelPyramid, log_radii: np.ndarray) -> np.ndarray:
         """The log prior of sizes: specimens fill the image as before, or have as many pixels as before."""
-        away = log_radii[..., None] - [np.log2(_side(image)), 0] - self.sizes.mean(0)
-        spread = self.sizes.var(0) + 0.02 + 0.3 / len(self.sizes)
+        away = log_radii[..., None] - [np.log2(image.side), 0] - self.sizes.mean(0)
+        spread = self.sizes.var(0) + _SIZE_VARIANCE[0] + _SIZE_VARIANCE[1] / len(self.sizes)
         return np.max(-(away**2) / spread / 2 - np.log(spread / spread.min()) * 2, axis=-1)
 
     def _radii(self, image: ChannelPyramid) -> np.ndarray:
-        side = _side(image)
+        side = image.side
         octaves = np.log2(side) - np.arange(np.log2(SMALLEST) * OCTAVE_STEPS) / OCTAVE_STEPS
         odds = self._size_odds(image, octaves)
-        return 2 ** octaves[odds >= odds.max() - 4]
+        return 2 ** octaves[odds >= odds.max() - _UNLIKELY_SIZE]
 
-    def _responses(self, image: ChannelPyramid, grid: Grid, margin: int) -> np.ndarray:
+    def _responses(
+        self, image: ChannelPyramid, grid: Affine, size: tuple[int, int], margin: int
+    ) -> np.ndarray:
         """(n, height, width) each part's response at each cell, with a `margin` of cells around."""
-        padded = np.pad(image.features(grid) - self.background, [(WINDOW // 2,) * 2] * 2 + [(0, 0)])
+        padded = np.pad(image.features(grid, size) - self.background, [(WINDOW // 2,) * 2] * 2 + [(0, 0)])
         responses = _correlate(padded, self.filters[0])
         return np.pad(responses, [(0, 0)] + [(margin, margin)] * 2, constant_values=OUTSIDE)
 
@@ -140,56 +162,54 @@ class Templates:
         self, image: ChannelPyramid, shape: ShapeModel, axes: np.ndarray
     ) -> tuple[float, AttributedGraph]:
         """Let every part vote for the specimen's centre, with a cell's play."""
-        grid, margin = _covering(image, axes / CELLS[0]), _margin(shape)
-        responses = loose = self._responses(image, grid, margin)
+        (grid, size), margin = _covering(image, axes / CELLS[0]), _margin(shape)
+        responses = loose = self._responses(image, grid, size, margin)
         for axis in (1, 2):
-            loose = np.maximum(loose, np.maximum(np.roll(loose, 1, axis), np.roll(loose, -1, axis)) - 0.3)
+            loose = np.maximum(loose, np.maximum(np.roll(loose, 1, axis), np.roll(loose, -1, axis)) - _PLAY)
         rows, columns = np.rint(shape.mean * CELLS[0]).astype(int).T + margin
-        votes = sliding_window_view(loose, grid.shape, (1, 2))[np.arange(len(rows)), rows, columns].sum(0)
-        centre = np.array(divmod(votes.argmax(), votes.shape[1])) + margin
-        graph = self._graph(
-            image, shape, grid._replace(origin=grid.pixels(np.full(2, -margin))), responses, centre
-        )
+        votes = sliding_window_view(loose, size, (1, 2))[np.arange(len(rows)), rows, columns].sum(0)
+        centre = np.array(divmod(votes.argmax(), votes.shape[1]))
+        frame = frame_at(grid(centre - (np.array(size) - 1) / 2), axes)
+        graph = self._graph(image, shape, frame, responses, centre + margin)
         return votes.max() + graph.odds, graph
 
     def _graph(
-        self, image: ChannelPyramid, shape: ShapeModel, grid: Grid, responses: np.ndarray, centre: np.ndarray
+        self,
+        image: ChannelPyramid,
+        shape: ShapeModel,
+        frame: Affine,
+        responses: np.ndarray,
+        centre: np.ndarray,
     ) -> AttributedGraph:
         around = np.indices((2 * REACH + 1,) * 2).reshape(2, -1).T - REACH
         cells = np.rint(shape.mean * CELLS[0]).astype(int)[:, None] + around
         own = responses[np.arange(len(cells))[:, None], *np.moveaxis(cells + centre, -1, 0)]
-        frame = Frame(grid.pixels(centre), grid.axes * CELLS[0])
         return AttributedGraph(
             cells.reshape(-1, 2) / CELLS[0],
             own.reshape(-1, 1),
             frame,
             shape,
             np.arange(own.size).reshape(own.shape),
-            odds=float(self._size_odds(image, np.log2(np.array(frame.radius)))),
+            odds=float(self._size_odds(image, np.log2(np.array(frame.scale)))),
         )
-
-
-def _side(image: ChannelPyramid) -> float:
-    return float(np.sqrt(np.prod(image.shape, dtype=float)))
 
 
 def _margin(shape: ShapeModel) -> int:
     return int(np.abs(shape.mean).max() * CELLS[0]) + REACH + WINDOW // 2
 
 
-def _covering(image: ChannelPyramid, axes: np.ndarray) -> Grid:
+def _covering(image: ChannelPyramid, axes: np.ndarray) -> tuple[Affine, tuple[int, int]]:
     height, width = (np.abs(np.linalg.inv(axes)) @ image.shape).astype(int) + 3
-    return Grid.around((np.array(image.shape) - 1) / 2, axes, (height, width))
+    return frame_at((np.array(image.shape) - 1) / 2, axes), (height, width)
 
 
-def _windows(image: ChannelPyramid, points: np.ndarray, frame: Frame, cells: int) -> np.ndarray:
+def _windows(image: ChannelPyramid, points: np.ndarray, frame: Affine, cells: int) -> np.ndarray:
     """(n, WINDOW, WINDOW, F) the features around each point, averaged over slight turns for the search."""
-    turns = planar_rotations(np.array([-0.13, 0.13] if cells == CELLS[0] else [0.0]))
-    grids = [
-        [Grid.around(point, frame.axes @ turn / cells, (WINDOW + 2,) * 2) for point in points]
-        for turn in turns
-    ]
-    return np.mean([[image.features(grid)[1:-1, 1:-1] for grid in row] for row in grids], axis=0)
+    turns = planar_rotations(np.array([-_WOBBLE, _WOBBLE] if cells == CELLS[0] else [0.0]))
+    grids = [[frame_at(point, frame.linear @ turn / cells) for point in points] for turn in turns]
+    return np.mean(
+        [[image.features(grid, (WINDOW + 2,) * 2)[1:-1, 1:-1] for grid in row] for row in grids], axis=0
+    )
 
 
 def _correlate(features: np.ndarray, filters: np.ndarray) -> np.ndarray:
@@ -208,16 +228,16 @@ def _correlate(features: np.ndarray, filters: np.ndarray) -> np.ndarray:
     return total
 
 
-def _statistics(images: Sequence[ChannelPyramid], frames: Sequence[Frame]) -> tuple[np.ndarray, np.ndarray]:
+def _statistics(images: Sequence[ChannelPyramid], frames: Sequence[Affine]) -> tuple[np.ndarray, np.ndarray]:
     """The mean of a cell's features and the covariance of a window's, taken to be the same everywhere."""
     maps = []
     for image, frame in zip(images, frames):
         report("Measuring the background")
-        for zoom in (1.0, 1.5):
-            grid = _covering(image, frame.axes / CELLS[0] / zoom)
-            if max(grid.shape) > 64:
-                grid = Grid.around(frame.origin, grid.axes, (min(grid.shape[0], 64), min(grid.shape[1], 64)))
-            maps.append(image.features(grid))
+        for zoom in _BACKGROUND_ZOOMS:
+            grid, (height, width) = _covering(image, frame.linear / CELLS[0] / zoom)
+            if max(height, width) > _BAND:
+                grid = frame_at(frame.shift, grid.linear)
+            maps.append(image.features(grid, (min(height, _BAND), min(width, _BAND))))
     cells = np.concatenate([features.reshape(-1, features.shape[2]) for features in maps])
     mean, width = cells.mean(0), max(features.shape[1] for features in maps) + WINDOW
     # Stacked with gaps between them, the maps are one sequence in which each offset is one lag.

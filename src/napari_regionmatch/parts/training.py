@@ -6,8 +6,10 @@ from typing import Literal, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.spatial import KDTree
 
 from ..progress import report
+from ..registration.transforms import Affine
 from ..tree.build import build_tree
 from ..tree.neighbours import nearest
 from ..tree.points import as_points
@@ -15,16 +17,22 @@ from .blobs import blob_graph
 from .checks import checked_marks, one_each
 from .gradients import ChannelPyramid
 from .harg import Annotation, Assignment, GraphWeights, best_match
-from .methods import ALWAYS_MATCH, MarkedExample, Method, averaged, train
-from .model import FittedWeights, GraphModel
+from .methods import ALWAYS_MATCH, FittedWeights, MarkedExample, Method, averaged, train
+from .model import GraphModel
 from .node_set import NodeSet
-from .shape_model import COMPLETE_UP_TO, Frame, ShapeModel, lie_any_way
+from .shape_model import COMPLETE_UP_TO, ShapeModel, lie_any_way
 from .templates import Templates
 
 MAX_IMAGE_PARTS = 200
 MAX_SEARCHED = 40  # examples that the SVM searches; the shape and the templates use all
 RIGHT_WITHIN = 0.15  # of the diagonal of the marks' bounding box
 MISSING = 16.0  # nats: a point that would cost more than this is a stranger, and its part is missing
+_MAX_SEARCHED_PARTS = 2000  # summed over those examples
+_RIVAL_FRAMES = 6  # wrong orientations that the SVM meets in each example
+_OVERHANG = 0.1  # of an image's side, by which a mark may lie beyond it
+# The prior, in nats: for a region's traits, for all edges of one part, for the shape, and for the frame.
+_TRAITS, _EDGES = 1.5, 2.0
+_IMAGE_EDGES, _IMAGE_SHAPE, _IMAGE_FRAME = 0.25, 0.5, 1.2
 
 
 def learn_graph(
@@ -141,17 +149,19 @@ def _learn_layout(
         report("Learning the layout")
         unseen, known = shape.without(k) if ours else shape, ~np.isnan(marks[k, :, 0])
         rivals = nodes[k].plain_frames(bool(rotate) and len(ids) <= COMPLETE_UP_TO, mirror)
-        graphs = [nodes[k].graph(unseen, frame) for frame in rivals[:: len(rivals) // 6 + 1]]
-        true_graph = nodes[k].graph(unseen, frames[k], unseen.completed(frames[k].places(marks[k])))
+        graphs = [nodes[k].graph(unseen, frame) for frame in rivals[:: len(rivals) // _RIVAL_FRAMES + 1]]
+        true_graph = nodes[k].graph(unseen, frames[k], unseen.completed(frames[k].inverse(marks[k])))
         if rotate or ours:
             graphs = [true_graph, *graphs[: len(graphs) * bool(rotate)]]
         truth = Assignment(graphs[0], np.where(known, np.cumsum(known) - 1, -1))
-        examples.append(MarkedExample(graphs, Annotation(marks[k], 1e-6 * frames[k].radius), truth))
+        examples.append(MarkedExample(graphs, Annotation(marks[k], 1e-6 * frames[k].scale), truth))
 
     def prior(seen: Sequence[MarkedExample]) -> GraphWeights:
         mean = averaged(seen)
         return GraphWeights(
-            mean.nodes * 1.5, mean.edges * 2 * len(ids) / len(shape.edges), np.array([1, 0, -MISSING])
+            mean.nodes * _TRAITS,
+            mean.edges * _EDGES * len(ids) / len(shape.edges),
+            np.array([1, 0, -MISSING]),
         )
 
     def held_out(k: int, weights: GraphWeights) -> Assignment:
@@ -180,7 +190,7 @@ def _learn_appearance(
         report("Reading the images", k / len(marks))
         pyramids.append(image if isinstance(image, ChannelPyramid) else ChannelPyramid(image, channel_axis))
         size = np.array(pyramids[k].shape)
-        if (outside := (np.abs(marks[k] / size - 0.5) > 0.6).any(1)).any():
+        if (outside := (np.abs(marks[k] / size - 0.5) > 0.5 + _OVERHANG).any(1)).any():
             raise ValueError(
                 f"Part {model.names[outside.argmax()]} of example {k + 1}, at {marks[k, outside.argmax()]}, "
                 f"lies outside its {size[0]} x {size[1]} image. Points are (row, column), in pixels."
@@ -201,19 +211,21 @@ def _learn_appearance(
 
 def _image_prior(seen: Sequence[MarkedExample]) -> GraphWeights:
     mean, shape = averaged(seen), seen[0].truth.graph.shape
-    edges = mean.edges * 0.25 * len(mean.nodes) / len(shape.edges)
-    return GraphWeights(np.ones(mean.nodes.shape), edges, np.array([0.5, 1.2, ALWAYS_MATCH[2]]))
+    edges = mean.edges * _IMAGE_EDGES * len(mean.nodes) / len(shape.edges)
+    return GraphWeights(
+        np.ones(mean.nodes.shape), edges, np.array([_IMAGE_SHAPE, _IMAGE_FRAME, ALWAYS_MATCH[2]])
+    )
 
 
 def _blob_examples(
-    model: GraphModel, marks: np.ndarray, images: Sequence[ChannelPyramid], frames: Sequence[Frame]
+    model: GraphModel, marks: np.ndarray, images: Sequence[ChannelPyramid], frames: Sequence[Affine]
 ) -> Iterator[MarkedExample]:
     """Each mark snaps to the nearest blob, as in the paper."""
     for k in searched(marks):
-        turn = frames[k].axes / frames[k].radius
+        turn = frames[k].linear / frames[k].scale
         graph = blob_graph(images[k], model.shape, turn.round(9) + 0.0)
-        blobs = NodeSet(graph.frame.points(graph.places))
-        snapped = nearest(blobs.tree, np.nan_to_num(marks[k]), 1)[1][:, 0]
+        blobs = KDTree(graph.frame(graph.places))
+        snapped = nearest(blobs, np.nan_to_num(marks[k]), 1)[1][:, 0]
         yield MarkedExample(
             [graph],
             _image_marks(marks[k]),
@@ -225,7 +237,7 @@ def _template_examples(
     model: GraphModel,
     marks: np.ndarray,
     images: Sequence[ChannelPyramid],
-    frames: Sequence[Frame],
+    frames: Sequence[Affine],
     unseen: Callable[[int], Templates],
 ) -> Iterator[MarkedExample]:
     """Each example is searched by a model that has not seen it, so the SVM meets real mistakes."""
@@ -237,7 +249,7 @@ def _template_examples(
         # The truth is the match that looks best among those that are near enough to the marks.
         blank = MarkedExample([], wanted, Assignment(graph, np.zeros(len(model.names), int)))
         prior = _image_prior([blank])
-        truth = best_match(prior._replace(edges=0 * prior.edges), [graph, *rivals], wanted, -1e3)
+        truth = best_match(prior._replace(edges=0 * prior.edges), [graph, *rivals], wanted, ALWAYS_MATCH[2])
         yield MarkedExample([graph, *rivals], wanted, truth)
 
 
@@ -249,7 +261,7 @@ def _image_marks(points: np.ndarray) -> Annotation:
 
 def searched(marks: np.ndarray) -> list[int]:
     """The examples that the SVM searches: all, or as many as time and memory allow, evenly spread."""
-    count = min(len(marks), MAX_SEARCHED, max(2000 // marks.shape[1], 3))
+    count = min(len(marks), MAX_SEARCHED, max(_MAX_SEARCHED_PARTS // marks.shape[1], 3))
     return np.linspace(0, len(marks) - 1, count).round().astype(int).tolist()
 
 

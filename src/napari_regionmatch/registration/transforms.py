@@ -39,6 +39,10 @@ class Affine:
     def linear(self) -> np.ndarray:
         return self.matrix[:-1, :-1]
 
+    @property
+    def shift(self) -> np.ndarray:
+        return self.matrix[:-1, -1]
+
     @cached_property
     def scale(self) -> float:
         """The mean magnification of lengths."""

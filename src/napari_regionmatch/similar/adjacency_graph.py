@@ -10,11 +10,14 @@ from scipy.spatial.distance import cdist
 from .dag import PrunedTree
 
 _BIN = np.array([12, 5, 5], np.float32)  # lightness counts for less than hue, since shading changes it
-_EDGE = np.array([1, 1.5, 1.5], np.float32)
+_EDGE = np.array([1, 1.5, 1.5], np.float32)  # and likewise across a border
+_BINS = 64  # along each axis of colour
+_FAR = 30  # squared bins; weights beyond this would be subnormal floats, which are slow
+_FRAME = 3  # samples
 
 
 class ColourHistograms(NamedTuple):
-    """Each sample's colour bin, each superpixel's histogram over the bins, and how alike every two bins are."""
+    """Each sample's colour bin, each superpixel's histogram, and how alike every two bins are."""
 
     bins: np.ndarray
     shares: np.ndarray
@@ -33,10 +36,12 @@ class AdjacencyGraph:
 
     @cached_property
     def superpixels(self) -> np.ndarray:
+        """(samples,) the superpixel of each."""
         return self.pruned.superpixels.ravel()
 
     @cached_property
     def colours(self) -> np.ndarray:
+        """(samples, 3) as the thumbnail gives them."""
         return self.pruned.thumbnail.colours.reshape(-1, 3)
 
     @cached_property
@@ -62,7 +67,9 @@ class AdjacencyGraph:
         """(4, n) the share of each side of the frame that a superpixel takes up. A stack has no lid."""
         superpixels = self.pruned.superpixels
         strips = [
-            np.moveaxis(superpixels, axis, 0)[end] for axis in (-2, -1) for end in (np.s_[:3], np.s_[-3:])
+            np.moveaxis(superpixels, axis, 0)[end]
+            for axis in (-2, -1)
+            for end in (np.s_[:_FRAME], np.s_[-_FRAME:])
         ]
         return np.stack([np.bincount(s.ravel(), minlength=len(self.pruned)) / s.size for s in strips])
 
@@ -87,8 +94,9 @@ class AdjacencyGraph:
 
     @cached_property
     def histograms(self) -> ColourHistograms:
-        steps = np.rint(self.colours / _BIN).astype(np.intp).clip(-32, 31)
-        codes = (steps - steps.min()) @ [4096, 64, 1]
+        """Of the colours, over the bins that occur."""
+        steps = np.rint(self.colours / _BIN).astype(np.intp).clip(-_BINS // 2, _BINS // 2 - 1)
+        codes = (steps - steps.min()) @ [_BINS**2, _BINS, 1]
         used = np.bincount(codes) > 0
         bins, count = (np.cumsum(used) - 1)[codes], used.sum()
         centres = np.zeros((count, 3))
@@ -96,7 +104,7 @@ class AdjacencyGraph:
         counts = np.bincount(self.superpixels * count + bins, minlength=len(self.pruned) * count).reshape(
             -1, count
         )
-        blur = np.exp(-np.minimum(cdist(centres, centres, "sqeuclidean"), 30).astype(np.float32))
+        blur = np.exp(-np.minimum(cdist(centres, centres, "sqeuclidean"), _FAR).astype(np.float32))
         return ColourHistograms(
             bins, (counts / np.maximum(counts.sum(1), 1)[:, None]).astype(np.float32), blur
         )

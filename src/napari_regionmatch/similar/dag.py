@@ -19,7 +19,7 @@ from .thumbnail import Thumbnail
 MAX_NODES = 1000
 MAX_OBJECTS = 2000
 ADJACENT = 0.05  # siblings are adjacent within this share of the side of a square as large as their parent
-_SAMPLES_PER_NODE = 150
+_SAMPLES_PER_NODE = 150  # of the thumbnail, so that small nodes keep a shape
 _ALL_MERGERS_OF_FOUR = 10
 _MERGER_NODES = 500  # past this many nodes, the mergers stop growing in number
 
@@ -72,6 +72,7 @@ class PrunedTree:
 
     @property
     def tree(self) -> Tree:
+        """The whole tree."""
         return self.thumbnail.tree
 
     @cached_property
@@ -101,10 +102,12 @@ class Dag:
 
     @classmethod
     def of(cls, pruned: PrunedTree, mergers: bool = True) -> "Dag":
+        """With the `bounded_mergers`, or with none."""
         return cls.with_mergers(pruned, bounded_mergers(pruned) if mergers else [])
 
     @classmethod
     def with_mergers(cls, pruned: PrunedTree, mergers: list[tuple[int, ...]]) -> "Dag":
+        """With these mergers, as tuples of siblings."""
         parents = pruned.parents.tolist()
         sources = [*((node,) for node in range(len(parents))), *mergers]
         return cls(pruned, sorted(sources, key=lambda s: parents[s[0]] - 0.5 if s[1:] else s[0]))
@@ -122,6 +125,7 @@ class Dag:
 
     @cached_property
     def regions(self) -> Regions:
+        """The same as sets of the whole tree's nodes."""
         return Regions(self.pruned.tree, self._local.starts, self.pruned.nodes[self._local.nodes])
 
     @cached_property

@@ -2,7 +2,7 @@
 
 The published score lets backgrounds win because they are large. Here the ground is what continues to the
 frame, and the figure is what differs from it in colour, is gathered in one place and has a sharp outline.
-One image seldom settles it, so it offers several readings and the other image chooses among them.
+One image seldom settles it, so it offers several hypotheses and the other image chooses among them.
 """
 
 from collections.abc import Iterator
@@ -17,11 +17,18 @@ from .adjacency_graph import AdjacencyGraph
 from .shape_alignment import Silhouette
 
 _RIMS = (0.88, 0.7)  # ground is sampled beyond this share of the way to the frame; 0.7 sees past a margin
-_BIASES = (0, -1, 1)
+_BIASES, _BIAS_COST = (0, -1, 1), 0.075  # log odds of figure that are tried, and the merit that one costs
 _SPECK = 0.15  # a piece under this share of the largest is no object
-_ROUNDS = 6
+_ROUNDS = 6  # of mean-field steps
 _RARE = 0.002  # a colour's density is never taken as less than this
-_BIAS_COST = 0.075
+_ON_FRAME = 0.03  # the share of a side from which a superpixel counts as ground
+_USUAL = 0.9  # the quantile of the ground's differences in colour
+_CENTRAL_FALL = 3  # of a sample's weight, in nats, from the middle of the image to a side
+
+# Weights set on photographs of animals and on imaginal discs. Cues are (log odds per unit, neutral value).
+_ENCLOSED, _LIKE_A_SIDE, _CENTRAL, _UNUSUAL = (0.5, 1), (-3, 0.3), (2, 0.7), (3, 1.2)
+_COLOUR, _NEIGHBOURS = 1.2, 8
+_INTRICATE, _LARGE, _CUT_BY_FRAME, _OFF_CENTRE = 0.65, 0.05, -2.5, -0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +51,7 @@ class FigureHypothesis:
 
 
 def figure_hypotheses(graph: AdjacencyGraph, without: np.ndarray) -> list[FigureHypothesis]:
-    """The distinct readings of an image, leaving out the nodes `without`. The plainest is first."""
+    """The distinct figures that an image may show, leaving out the nodes `without`. The plainest is first."""
     pruned = graph.pruned
     eligible = (graph.area > 0) & ~pruned.holds[np.isin(pruned.nodes, without)].any(0)
     eligible[-1] = False
@@ -86,7 +93,9 @@ def figure_chances(graph: AdjacencyGraph, priors: np.ndarray) -> np.ndarray:
             for w in (chance * graph.area, (1 - chance) * graph.area)
         )
         by_colour = np.log((figure + _RARE) / (ground + _RARE)) @ shares.T
-        evidence = priors + 1.2 * by_colour + 8 * (2 * chance - 1) @ ties + _gathered(graph, chance)
+        evidence = (
+            priors + _COLOUR * by_colour + _NEIGHBOURS * (2 * chance - 1) @ ties + _gathered(graph, chance)
+        )
         chance = (chance + expit(evidence)) / 2
     return chance
 
@@ -101,14 +110,14 @@ def _priors(graph: AdjacencyGraph) -> list[np.ndarray]:
     norms = np.sqrt(alike.diagonal()) + 1e-9
     like_a_side = (alike / norms / norms[:, None] @ graph.sides.T).max(1)
     steps = sparse.csr_array(np.where(length > 0, contrast + 1e-3, 0))
-    walled_in = dijkstra(steps, indices=np.flatnonzero(framed >= min(0.03, framed.max())), min_only=True)
+    enclosure = dijkstra(steps, indices=np.flatnonzero(framed >= min(_ON_FRAME, framed.max())), min_only=True)
     shared = (
-        0.5 * (np.minimum(walled_in, 2) - 1)
-        - 3 * (like_a_side - 0.3)
+        _log_odds(np.minimum(enclosure, 2), *_ENCLOSED)
+        + _log_odds(like_a_side, *_LIKE_A_SIDE)
         - np.minimum(framed / np.sqrt(graph.area + 1e-9), 1)
     )
 
-    inner = histograms.density(np.exp(-3 * (down + across)))
+    inner = histograms.density(np.exp(-_CENTRAL_FALL * (down + across)))
     means = thumbnail.to_colours(thumbnail.tree.moments.mean[graph.pruned.nodes])
     priors = []
     for rim in _RIMS:
@@ -117,10 +126,14 @@ def _priors(graph: AdjacencyGraph) -> list[np.ndarray]:
         # On a plain ground, even a faint difference counts.
         ground = graph.colours[outside][::3]
         plain = np.median(ground, axis=0)
-        usual = np.quantile(np.linalg.norm(ground - plain, axis=1), 0.9) + 1
-        unusual = np.clip(np.linalg.norm(means - plain, axis=1) / usual - 1.2, 0, 2)
-        priors.append(shared + 2 * (central - 0.7) + 3 * unusual)
+        usual = np.quantile(np.linalg.norm(ground - plain, axis=1), _USUAL) + 1
+        unusual = np.clip(np.linalg.norm(means - plain, axis=1) / usual - _UNUSUAL[1], 0, 2)
+        priors.append(shared + _log_odds(central, *_CENTRAL) + _UNUSUAL[0] * unusual)
     return priors
+
+
+def _log_odds(cue: np.ndarray, weight: float, neutral: float) -> np.ndarray:
+    return weight * (cue - neutral)
 
 
 def _gathered(graph: AdjacencyGraph, chance: np.ndarray) -> np.ndarray:
@@ -164,11 +177,19 @@ def _merit(graph: AdjacencyGraph, piece: np.ndarray) -> float:
     cut = graph.sides[:, piece].sum()
     off_centre = np.linalg.norm(graph.position_moments[0][piece], axis=1) @ graph.area[piece] / area
     intricacy = np.log(outline / area ** (1 - 1 / ndim))
-    return 0.65 * intricacy + 0.05 * np.log(area) - 2.5 * cut / (outline + cut) - 0.5 * off_centre
+    return (
+        _INTRICATE * intricacy
+        + _LARGE * np.log(area)
+        + _CUT_BY_FRAME * cut / (outline + cut)
+        + _OFF_CENTRE * off_centre
+    )
 
 
 def plain_figure(graph: AdjacencyGraph) -> np.ndarray:
-    """(n,) the chance that each superpixel is figure, with no other image to go by. The user's objects are."""
+    """(n,) the chance that each superpixel is figure, with no other image to go by.
+
+    The user's objects are figure.
+    """
     if graph.pruned.tree.n_masks:
         return 1.0 * (np.arange(len(graph.pruned)) < len(graph.pruned) - 1)
     return figure_chances(graph, np.array(_priors(graph))).mean(0)

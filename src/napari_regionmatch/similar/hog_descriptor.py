@@ -1,4 +1,4 @@
-"""A portrait of an image's object: small parts, each known by its edges and by where it lies in the object.
+"""Histograms of oriented gradients (HOG) of an image's object, compared in small parts that may slide.
 
 Across different objects of one kind, the edges that a part holds are steadier than its segmentation.
 """

@@ -1,9 +1,9 @@
-"""Our solver for the recursion's cliques: put a price on each leaf of B, and let A's regions shop.
+"""Our solver for the recursion's cliques: Lagrangian relaxation, then local search.
 
-A clique is a set of pairs that use no leaf twice. Once B's leaves are priced instead of rationed, each region
-of A just takes its best bargain, and one sweep picks the best disjoint regions. A repair makes that feasible.
-Prices then rise where demand is too high (Lagrangian relaxation) until the two meet; local search follows.
-A round costs one look at each pair, where the association graph would have an edge for each two pairs.
+A clique is a set of pairs that use no leaf twice. With a multiplier on each leaf of B in place of that
+constraint, each region of A takes its best partner less the multipliers, and one sweep picks the best
+disjoint regions. That bounds the optimum, and a repair makes it feasible. Subgradient steps bring the two
+together. A round costs one look at each pair, where the association graph has an edge for each two pairs.
 """
 
 from typing import Any, NamedTuple
@@ -12,9 +12,11 @@ import numpy as np
 
 from .._kernels import kernel
 
-_GAP = 1e-3
+_GAP = 1e-3  # between the bound and the best clique, at which the search stops
+_DECAY = 0.9  # of the step, whenever the bound fails to fall
+_PROMISING = 0.25  # of what it evicts, that a pair must be worth to be forced in
 _STRIDE = 7919  # a prime, so that the search visits all pairs in a scattered order
-_DUAL_ROUNDS = 40  # rounds; any more go to local search
+_DUAL_ROUNDS = 40  # any more go to local search
 
 
 class SparseClosure(NamedTuple):
@@ -42,8 +44,8 @@ def lagrangian_cliques(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The weight of the clique below `first` and each of `seconds`.
 
-    For the last of them, also each of `first`'s descendants' partner, or a negative number. `market` holds a
-    price for each entry of `b.leaves`: the search starts from it, and leaves its own prices there.
+    For the last of them, also each of `first`'s descendants' partner, or a negative number.
+    `multipliers` has one for each entry of `b.leaves`: the search starts from them, and leaves its own there.
     """
     rows, size = a.below[a.starts[first] : a.starts[first + 1]], len(b.starts)
     weights = np.zeros(len(seconds))
@@ -73,7 +75,7 @@ def lagrangian_cliques(
             for leaf in leaves:
                 bound += of_leaves[leaf]
                 subgradient[leaf] = -1
-            step_size *= 1.0 if bound < ceiling else 0.9
+            step_size *= 1.0 if bound < ceiling else _DECAY
             ceiling = min(ceiling, bound)
             if ceiling <= best * (1 + _GAP):
                 break
@@ -113,7 +115,7 @@ def _solve_relaxation(
 ) -> tuple[float, int]:
     """Choose disjoint rows by the local-ratio rule, which is exact on a tree.
 
-    Fills in each row's best bargain (`wanted`, `value`) and its `gain` over the earlier rows that it
+    Fills in each row's best partner (`choices`, `value`) and its `gain` over the earlier rows that it
     overlaps. Returns the sum of the gains, and how many chosen rows `stack` begins with.
     """
     top, bound = 0, 0.0
@@ -154,7 +156,7 @@ def _repair(
     gain: np.ndarray,
     partners: np.ndarray,
 ) -> float:
-    """Serve rows from the top down while they still beat their descendants; then give away what is left."""
+    """Pair rows from the top down while they still beat their descendants; then pair what is left."""
     waiting, barred = -1, -2
     total = 0.0
     for i in range(len(rows)):
@@ -195,7 +197,7 @@ def _improve(
 ) -> float:
     """Force a pair in, refill the room that its rivals leave, and keep the change if it gains.
 
-    Prices cannot settle mergers that overlap in part. This does, within about the work of `rounds`.
+    Multipliers cannot settle mergers that overlap in part. This does, within about the work of `rounds`.
     """
     n, m = len(rows), len(columns)
     trial, free = np.empty(n, np.int64), np.empty((2, max(n, m)), np.int64)
@@ -210,7 +212,7 @@ def _improve(
             clash = partners[k] >= 0 and (overlaps_a[rows[i], rows[k]] or overlaps_b[column, partners[k]])
             lost += totals[rows[k], partners[k]] if clash else 0.0
             trial[k] = -1 if clash else partners[k]
-        if totals[rows[i], column] < lost / 4:
+        if totals[rows[i], column] < _PROMISING * lost:
             continue
         trial[i] = column
         added, visits = _refill(totals, rows, columns, overlaps_a, overlaps_b, trial, free)

@@ -10,7 +10,7 @@ from .appearance_features import AppearanceFeatures, likeness, unrivalled
 from .figure import figure_hypotheses
 from .shape_alignment import Silhouette, outline_overlaps
 
-_FIRST_PAIR = 1.3  # the head start of the pair for which the readings were chosen
+_FIRST_PAIR = 1.3  # the head start of the pair for which the figure hypotheses were chosen
 _GOOD_ENOUGH = 0.55  # of the best pair's fit
 
 
@@ -19,8 +19,8 @@ def paired_objects(
 ) -> list[tuple[Silhouette, Silhouette, float]]:
     """The objects of two images paired one to one, with how sure their looks alone make that.
 
-    The first pair is from the two readings that agree best. The other pieces of those readings follow, if
-    they are nearly as alike.
+    The first pair is from the two figure hypotheses that agree best. Their other pieces follow, if they
+    are nearly as alike.
     """
     options_a, options_b = (
         figure_hypotheses(a, problem.pinned[:, 0]),

@@ -12,7 +12,7 @@ from .dag import Dag
 
 SLICES = 40
 _SLICE_SAMPLES = 5000  # per region
-_GREY = np.array([0.2125, 0.7154, 0.0721])
+_GREY = np.array([0.2125, 0.7154, 0.0721])  # the luminance of red, green and blue
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +39,7 @@ class Attributes:
 
     @classmethod
     def of(cls, dag: Dag, settings: Settings) -> "Attributes":
+        """Measure every region of a 2D tree."""
         tree, regions = dag.pruned.tree, dag.regions
         if tree.ndim != 2:
             raise ValueError('The published shape costs are for 2D images. In 3D, use preset="improved".')

@@ -13,7 +13,7 @@ from .replicator import replicator_clique
 # to their ancestors, whose scores already include them.
 _MAX_VISITS = {"fast": 2e8, "replicator": 1e6}
 _MIN_REACH = 4
-# Rounds of pricing share out this many visits, once for all cliques and again for each one in the result.
+# Dual rounds share out this many visits, once for all cliques and again for each one in the result.
 _ROUND_VISITS = 1e7
 _MIN_ROUNDS, _MAX_ROUNDS = 3, 150
 
@@ -39,6 +39,7 @@ class Closure:
 
     @classmethod
     def of(cls, dag: Dag) -> "Closure":
+        """What the recursion reads of `dag`."""
         regions, is_merger = dag.regions, dag.regions.sizes > 1
         return cls(
             dag.closure,
@@ -65,8 +66,8 @@ class Recursion:
     ----------
     totals : (regions of A, regions of B) array
         W. As in the paper, a pair that is worth nothing itself is discarded: its W is 0.
-    markets : array
-        The fast solver's last prices for each region of A.
+    multipliers : array
+        The fast solver's last, for each region of A.
     """
 
     a: SparseClosure
@@ -94,7 +95,7 @@ class Recursion:
             report("Matching subtrees", first / len(scores))
             seconds = np.flatnonzero(useful[first] & (sizes_b > 0))
             if solver == "fast":
-                # Prices start where the largest descendant left them.
+                # Multipliers start where the largest descendant left them.
                 multipliers[first] = multipliers[np.argmax(sizes_a * a.descends[first])]
                 weights = lagrangian_cliques(
                     self.totals, self.a, self.b, first, seconds, _rounds(visits), multipliers[first]

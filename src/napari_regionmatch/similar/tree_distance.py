@@ -1,4 +1,4 @@
-"""How far apart two images are, as trees (equation 12) or as portraits of their objects."""
+"""How far apart two images are, as trees (equation 12) or as HOG descriptors of their objects."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -28,12 +28,14 @@ def lattice(*reach: int) -> np.ndarray:
     return np.indices(2 * np.array(reach) + 1, float).reshape(len(reach), -1).T - reach
 
 
-def sample(image: np.ndarray, centres: np.ndarray, axes: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-    """(K, P) values at `centres[k] + axes[k] @ offsets[p]`, in voxels. They are 0 outside."""
+def sample(
+    image: np.ndarray, centres: np.ndarray, axes: np.ndarray, offsets: np.ndarray, outside: float = 0.0
+) -> np.ndarray:
+    """(K, P) values at `centres[k] + axes[k] @ offsets[p]`, in voxels. Off the image: `outside`."""
     pad = 3 - image.ndim
     frames, padded = np.zeros((len(centres), 3, 4), np.float32), np.zeros((3, len(offsets)), np.float32)
     frames[:, pad:, pad:3], frames[:, pad:, 3], padded[pad:] = axes, centres, offsets.T
-    return _sample(as_volume(image), frames, padded)
+    return _sample(as_volume(image), frames, padded, outside)
 
 
 def patch_reach(level: Level, voxels: int) -> np.ndarray:
@@ -95,10 +97,10 @@ def peaks(values: np.ndarray, pull: float) -> tuple[np.ndarray, np.ndarray]:
 
 
 @kernel
-def _sample(image: np.ndarray, frames: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+def _sample(image: np.ndarray, frames: np.ndarray, offsets: np.ndarray, outside: float) -> np.ndarray:
     depth, height, width = image.shape
     count = offsets.shape[1]
-    values, places = np.zeros((len(frames), count), np.float32), np.empty((3, count), np.float32)
+    values, places = np.full((len(frames), count), outside, np.float32), np.empty((3, count), np.float32)
     pixels, one, row, plane = image.reshape(-1), np.uint64(1), np.uint64(width), np.uint64(height * width)
     for k in range(len(frames)):
         for axis in range(3):
