@@ -28,11 +28,11 @@ def classes(folder, with_images):
     """Each class's name, (N, n, 2) points and images. Without a folder, a few generated larvae."""
     if folder is None:
         images, _, points = zip(*(larva(seed, angle=0, side=128) for seed in range(4)))
-        yield "larva", np.array(points), list(map(ChannelPyramid, images))
+        yield "larva", np.array(points), list(map(ChannelPyramid.of, images))
         return
     for path in sorted(folder.glob("*/points.csv")):
         names, tables = zip(*read_marks(path).groupby("specimen", sort=False))
-        images = [ChannelPyramid(rm.read_image(path.parent / name).data) for name in names if with_images]
+        images = [ChannelPyramid.of(rm.read_image(path.parent / name).data) for name in names if with_images]
         yield path.parent.name, np.array([table[["row", "column"]] for table in tables]), images
 
 

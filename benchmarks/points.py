@@ -1,4 +1,4 @@
-"""`match_points` against pygmtools' RRWM, on large sets, and our two solvers against each other.
+"""`match_points` against pygmtools' RRWM, and on large sets.
 
 python -m benchmarks.points [--tiny]
 
@@ -10,7 +10,6 @@ import time
 import tracemalloc
 from functools import partial
 from importlib.util import find_spec
-from itertools import combinations
 
 import numpy as np
 import pandas as pd
@@ -18,9 +17,6 @@ from scipy.spatial.distance import cdist
 from scipy.stats import special_ortho_group
 
 import napari_regionmatch as rm
-from napari_regionmatch.parts.affinity import Affinity
-from napari_regionmatch.parts.local_search import search
-from napari_regionmatch.parts.rrwm import rrwm
 
 
 def planted(count, ndim, noise, rng):
@@ -60,20 +56,6 @@ def measure(matcher, cases):
     return {"right %": 100 * np.mean(right), "CPU s": seconds, "peak MB": peak / 1e6}
 
 
-def solvers(count, trials, rng):
-    """Both solvers on the same problems: edge lengths alone, with no pose to help."""
-    edges, rows = np.array(list(combinations(range(count), 2))), []
-    for _ in range(trials):
-        a, b, partners = planted(count, 2, 0.04, rng)
-        pairs = np.exp(-((cdist(a, a)[*edges.T][:, None, None] - cdist(b, b)) ** 2) / 0.01)
-        problem = Affinity.of(np.tile(np.arange(len(b)), (count, 1)), np.zeros((count, len(b))), edges, pairs)
-        walked = rrwm(problem)
-        for name, slots in ("RRWM", walked), ("RRWM, then search", search(problem, walked)):
-            right = 100 * np.mean(problem.chosen(slots) == partners)
-            rows.append((name, right, problem.score(slots) / problem.score(partners)))
-    return pd.DataFrame(rows, columns=["solver", "right %", "score / planted"]).groupby("solver").mean()
-
-
 def main(argv=None):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tiny", action="store_true")
@@ -90,8 +72,7 @@ def main(argv=None):
                 {"points": count, "ndim": ndim, "noise": noise, "by": name} | measure(matchers[name], cases)
             )
     table = pd.DataFrame(rows)
-    print(table.round(4).to_string(index=False), end="\n\n")
-    print(solvers(*((8, 1) if args.tiny else (20, 30)), rng).round(3))
+    print(table.round(4).to_string(index=False))
     return table
 
 

@@ -5,7 +5,8 @@ import pytest
 from scipy.optimize import minimize
 
 from napari_regionmatch.parts import methods
-from napari_regionmatch.parts.gradients import ChannelPyramid, Grid
+from napari_regionmatch.parts.frames import frame_at
+from napari_regionmatch.parts.gradients import ChannelPyramid
 from napari_regionmatch.parts.harg import (
     Annotation,
     Assignment,
@@ -15,7 +16,7 @@ from napari_regionmatch.parts.harg import (
     histogram_affinity,
 )
 from napari_regionmatch.parts.histograms import LENGTH_BINS, edge_histograms
-from napari_regionmatch.parts.shape_model import Frame, ShapeModel
+from napari_regionmatch.parts.shape_model import ShapeModel
 from napari_regionmatch.parts.ssvm import fit_ssvm
 
 
@@ -50,14 +51,14 @@ def test_an_edge_falls_in_its_log_polar_bins():
 def test_a_ramp_fills_one_gradient_bin(degrees):
     rows, columns = np.indices((60, 60))
     ramp = rows * np.sin(np.radians(degrees)) + columns * np.cos(np.radians(degrees))
-    cell = ChannelPyramid(ramp).histograms(Grid.around(np.array([30, 30]), 6 * np.eye(2), (3, 3)))[1, 1]
+    cell = ChannelPyramid.of(ramp).histograms(frame_at(np.array([30, 30]), 6 * np.eye(2)), (3, 3))[1, 1]
     assert cell[round(degrees / 22.5)] > 0.97 * cell.sum()
 
 
 def random_graph(ndim, directed, rng):
     shape = ShapeModel.fit(rng.normal(rng.normal(size=(5, ndim)), 0.2, (6, 5, ndim)), False, False)[0]
     radii = rng.uniform(0.2, 1, 9) if directed else None
-    frame, rest = Frame(np.zeros(ndim), np.eye(ndim)), rng.normal(shape.mean, 0.1)
+    frame, rest = frame_at(np.zeros(ndim), np.eye(ndim)), rng.normal(shape.mean, 0.1)
     graph = AttributedGraph(
         rng.normal(size=(9, ndim)), rng.random((9, 3)), frame, shape, None, radii, rest, -0.7
     )

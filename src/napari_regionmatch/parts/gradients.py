@@ -18,24 +18,27 @@ _LEVEL_BIAS = 0.6  # octaves: the nearest level is sampled, and in doubt the coa
 
 
 class ChannelPyramid:
-    """A 2D image, grey or with channels, scaled to about 0-1 and halved again and again."""
+    """(channels, height, width) planes that span about 0 to 1, halved again and again."""
 
-    def __init__(self, image: ArrayLike, channel_axis: int | None = None) -> None:
+    def __init__(self, planes: np.ndarray) -> None:
+        self.shape, self.levels = planes.shape[1:], [np.ascontiguousarray(planes, np.float32)]
+        self.kept: dict[object, object] = {}  # what detectors have found here and may want again
+        while min((level := self.levels[-1]).shape[1:]) >= 2 * _SHORTEST_SIDE:
+            level = level[:, :-1:2] + level[:, 1::2]
+            self.levels.append((level[..., :-1:2] + level[..., 1::2]) / 4)
+
+    @classmethod
+    def of(cls, image: "ArrayLike | ChannelPyramid", channel_axis: int | None = None) -> "ChannelPyramid":
+        """From a user's image, grey or with channels."""
+        if isinstance(image, ChannelPyramid):
+            return image
         pixels = checked_inputs(image, None, channel_axis, None)[0]
         if pixels is None or pixels.ndim != 3 or min(pixels.shape[:2]) < _SHORTEST_SIDE:
             raise ValueError(
                 f"Parts are found in 2D images at least {_SHORTEST_SIDE} pixels wide, not in the shape "
                 f"{np.shape(image)}. In 3D, give points or a mask instead."
             )
-        self.shape = pixels.shape[:2]
-        # Channels stay apart: gradients come from whichever is strongest at each pixel.
-        level = np.stack([normalised(pixels[..., k, None])[0] for k in range(pixels.shape[2])])
-        self.levels = [level]
-        self.kept: dict[object, object] = {}  # what detectors have found here and may want again
-        while min(level.shape[1:]) >= 2 * _SHORTEST_SIDE:
-            level = level[:, :-1:2] + level[:, 1::2]
-            level = (level[..., :-1:2] + level[..., 1::2]) / 4
-            self.levels.append(level)
+        return cls(np.stack([normalised(pixels[..., k, None])[0] for k in range(pixels.shape[2])]))
 
     @property
     def side(self) -> float:

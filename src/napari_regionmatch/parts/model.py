@@ -222,7 +222,7 @@ class GraphModel:
             raise ValueError(
                 "This model was learned without 2D images, so it cannot search one. Give it points or a mask."
             )
-        return image if isinstance(image, ChannelPyramid) else ChannelPyramid(image, channel_axis)  # type: ignore[arg-type]
+        return ChannelPyramid.of(image, channel_axis)  # type: ignore[arg-type]
 
     def _in_image(self, image: ChannelPyramid) -> tuple[Parts, Affine]:
         assert self.appearance is not None

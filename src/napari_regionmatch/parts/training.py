@@ -188,7 +188,7 @@ def _learn_appearance(
     pyramids = []
     for k, image in enumerate(one_each(images, len(marks), "images")):
         report("Reading the images", k / len(marks))
-        pyramids.append(image if isinstance(image, ChannelPyramid) else ChannelPyramid(image, channel_axis))
+        pyramids.append(ChannelPyramid.of(image, channel_axis))
         size = np.array(pyramids[k].shape)
         if (outside := (np.abs(marks[k] / size - 0.5) > 0.5 + _OVERHANG).any(1)).any():
             raise ValueError(

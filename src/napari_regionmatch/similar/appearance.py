@@ -1,9 +1,12 @@
 """`method="appearance"`: trees to DAGs, pair scores, a consistent selection, and its links."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ..matching.result import Matching
 from ..problem import Problem
+from ..registration.judge import Refusal
 from ..tree.links import no_links
 from ..tree.regions import CLASH, Regions, relation
 from .attributed_dag import AttributedDag
@@ -28,7 +31,12 @@ def match_appearance(problem: Problem) -> Matching:
     if problem.settings.preset == "published":
         return answer(problem, published_pairs(problem, a, b, permitted))
     dags = DagPair(problem, AttributedDag(a), AttributedDag(b), permitted)
-    return answer(problem, find_copies(dags) or (similar_masks if dags.has_masks else similar_figures)(dags))
+    if isinstance(copies := find_copies(dags), list):
+        return answer(problem, copies)
+    pairs = similar_masks(dags) if dags.has_masks else similar_figures(dags)
+    if copies is Refusal.AMBIGUOUS:  # as in a grid of wells: at least one other pose is as good
+        pairs = [replace(pair, confidence=pair.confidence / 2) for pair in pairs]
+    return answer(problem, pairs)
 
 
 def published_pairs(

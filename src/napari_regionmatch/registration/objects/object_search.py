@@ -40,14 +40,14 @@ _EVERY_SHIFT = 3000  # landings that are tried in a pattern that repeats
 
 
 def search_objects(
-    a: Cloud, b: Cloud, settings: Settings, pins: np.ndarray
+    a: Cloud, b: Cloud, settings: Settings, pins: np.ndarray, rounds: int = len(_ROUNDS)
 ) -> list[Accepted[ObjectPose]] | Refusal:
     """The pose of each piece of tissue, the best first. `pins` are (P, 2) pairs of the clouds' objects."""
     if min(len(a), len(b)) < 3:
         return Refusal.TOO_FEW
     if len(a) <= len(b):
-        return _Search(a, b, settings, pins).run()
-    found = _Search(b, a, settings, pins[:, ::-1]).run()
+        return _Search(a, b, settings, pins).run(rounds)
+    found = _Search(b, a, settings, pins[:, ::-1]).run(rounds)
     if isinstance(found, Refusal):
         return found
     return [replace(piece, hypothesis=piece.hypothesis.inverse) for piece in found]
@@ -65,7 +65,7 @@ class _Search:
         self.needed = float(np.log(len(a) * len(b)) + 6 + 4 * a.tree.ndim)
         self.shared = 0.0  # what a wrong pose gathers from an outline or layers that the two have in common
 
-    def run(self) -> list[Accepted[ObjectPose]] | Refusal:
+    def run(self, rounds: int) -> list[Accepted[ObjectPose]] | Refusal:
         self._try_given_pose()
         if self.poses and self._is_exact(self.poses[0]):
             found = self._judged()
@@ -75,7 +75,7 @@ class _Search:
         if len(self.pins) > 1:
             self._try_pins()
         pieces: list[ObjectPose] = []
-        for number, effort in enumerate(_ROUNDS):
+        for number, effort in enumerate(_ROUNDS[:rounds]):
             if number == 1 and not pieces:
                 self._try(turned(self.a, self.b))
             for _ in range(_MAX_PIECES):

@@ -6,7 +6,6 @@ from scipy.spatial.distance import cdist
 
 from napari_regionmatch.parts.affinity import Affinity
 from napari_regionmatch.parts.local_search import search
-from napari_regionmatch.parts.rrwm import best_slots, rrwm
 
 
 def random_problem(seed):
@@ -47,30 +46,24 @@ def test_times_is_the_dense_matrix_product():
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_search_and_rounding_reach_the_exact_optimum(seed):
+def test_search_reaches_the_exact_optimum(seed):
     problem = random_problem(seed)
     everything, found = assignments(problem), search(problem, rounds=200)
     assert is_matching(problem, found)
     assert problem.score(found) == pytest.approx(max(map(problem.score, everything)))
 
-    linear = problem._replace(pairs=0 * problem.pairs)
-    rounded = best_slots(problem.targets, problem.nodes)
-    assert is_matching(problem, rounded)
-    assert linear.score(rounded) == pytest.approx(max(map(linear.score, everything)), abs=1e-5)
-
 
 @pytest.mark.parametrize("seed", range(12))
 def test_search_never_worsens_its_start(seed):
     problem = random_problem(seed)
-    start = rrwm(problem)
-    assert is_matching(problem, start)
+    start = sorted(assignments(problem), key=problem.score)[-3]
     assert problem.score(search(problem, start, rounds=1)) >= problem.score(start) - 1e-6
 
 
-def test_rrwm_recovers_a_planted_permutation_from_edges_alone():
+def test_search_recovers_a_planted_permutation_from_edges_alone():
     rng = np.random.default_rng(0)
     points, order = rng.random((20, 2)), rng.permutation(20)
     edges, lengths = np.array(list(combinations(range(15), 2))), cdist(points, points)
     pairs = np.exp(-((lengths[*edges.T][:, None, None] - lengths[order][:, order]) ** 2) / 0.001)
     problem = Affinity.of(np.tile(np.arange(20), (15, 1)), np.zeros((15, 20)), edges, pairs)
-    assert order[problem.chosen(rrwm(problem))].tolist() == list(range(15))
+    assert order[problem.chosen(search(problem, rounds=500))].tolist() == list(range(15))
