@@ -12,14 +12,11 @@ from numpy.typing import ArrayLike
 
 from ._kernels import in_threads
 from .matching.result import Matching, swapped
-from .problem import Problem
+from .problem import Problem, as_tree
 from .settings import Settings
-from .tree.build import build_tree
 from .tree.instances import refuse_classes
 from .tree.links import no_links
 from .tree.tree import Tree
-
-APPEARANCE_NODES = 100
 
 
 class Weighted(Protocol):
@@ -125,14 +122,6 @@ def why_inapplicable(model: Weighted | None, settings: Settings, *mask_counts: i
         return ""
     kind = "two masks" if all(mask_counts) else "an image without masks"
     return f"The learned weights were not used: they were not learned for matching {kind}."
-
-
-def as_tree(image: Tree | ArrayLike | None, settings: Settings, **inputs: Any) -> Tree:
-    """The tree that `settings` asks for. `inputs` go to `build_tree`."""
-    if isinstance(image, Tree):
-        return image
-    max_nodes = settings.max_nodes or (APPEARANCE_NODES if settings.method == "appearance" else None)
-    return build_tree(image, max_nodes=max_nodes, segmenter=settings.segmenter, **inputs)
 
 
 def solve(problem: Problem) -> Matching:

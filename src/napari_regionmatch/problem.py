@@ -1,12 +1,17 @@
 """What a matching method is given."""
 
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .settings import Settings
+from .tree.build import build_tree
 from .tree.links import no_links
 from .tree.tree import Tree
+
+APPEARANCE_NODES = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,3 +54,11 @@ class Problem:
             pinned=self.pinned[:, ::-1],
             rejected=self.rejected[:, ::-1],
         )
+
+
+def as_tree(image: Tree | ArrayLike | None, settings: Settings, **inputs: Any) -> Tree:
+    """The tree that `settings` asks for. `inputs` go to `build_tree`."""
+    if isinstance(image, Tree):
+        return image
+    max_nodes = settings.max_nodes or (APPEARANCE_NODES if settings.method == "appearance" else None)
+    return build_tree(image, max_nodes=max_nodes, segmenter=settings.segmenter, **inputs)

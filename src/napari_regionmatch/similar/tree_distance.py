@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..dispatch import as_tree
+from ..problem import as_tree
 from ..settings import Settings
 from ..tree.tree import Tree
 from .dag import Dag, PrunedTree
