@@ -9,7 +9,7 @@ from scipy import sparse
 
 from ..progress import report
 from .affinity import Affinity
-from .harg import Graph, Marks, Match, Weights, best_match, histogram_affinity
+from .harg import Annotation, Assignment, AttributedGraph, GraphWeights, best_match, histogram_affinity
 from .histograms import LENGTH_BINS, MODEL_WIDTH
 from .ssvm import fit_ssvm
 
@@ -17,29 +17,52 @@ Method = Literal["shape-ssvm", "shape", "harg-ssvm", "averaged", "dw-ssvm", "sw-
 
 ALWAYS_MATCH = np.array([0, 0, -1e3])  # the paper has no shape term, and leaves no part out
 COSTS = {"shape-ssvm": 10.0, "harg-ssvm": 0.1, "dw-ssvm": 1.0, "sw-ssvm": 30.0}  # the SVM's C
+_PASSES_FROM_PRIOR = 5  # of the SVM: a good prior needs few
+_ASCENT_STEPS, _ASCENT_RATE = 10, 0.3  # of spectral learning; the rate is the most a log factor moves
+_POWER_STEPS, _SERIES_TERMS = 10, 6  # for an eigenvector, and for its derivative
 
 
-class Example(NamedTuple):
+class MarkedExample(NamedTuple):
     """A training specimen: the graphs to search, its marks, and the match that is right."""
 
-    graphs: Sequence[Graph]
-    marks: Marks
-    truth: Match
+    graphs: Sequence[AttributedGraph]
+    marks: Annotation
+    truth: Assignment
 
 
-def averaged(examples: Sequence[Example]) -> Weights:
+class FittedWeights(NamedTuple):
+    """Weights, and how examples fared when each was left out of the mean shape and templates.
+
+    Attributes
+    ----------
+    weights : GraphWeights
+    scores : (N,) array
+        The score of each example's best match.
+    right : (N,) array
+        The share of its parts that this match had right.
+    responses : (N, n) array
+        The node score of each part in it.
+    """
+
+    weights: GraphWeights
+    scores: np.ndarray
+    right: np.ndarray
+    responses: np.ndarray
+
+
+def averaged(examples: Sequence[MarkedExample]) -> GraphWeights:
     """The examples' mean histograms."""
     features = [example.truth.features(MODEL_WIDTH) for example in examples]
     found = np.array([example.truth.nodes >= 0 for example in examples])
     linked = found[:, examples[0].truth.graph.shape.edges].all(2)
-    return Weights(
+    return GraphWeights(
         sum(one.nodes for one in features) / np.maximum(found.sum(0), 1)[:, None],
         sum(one.edges for one in features) / np.maximum(linked.sum(0), 1)[:, None],
         ALWAYS_MATCH,
     )
 
 
-def train(method: Method, examples: Sequence[Example], prior: Weights) -> Weights:
+def train(method: Method, examples: Sequence[MarkedExample], prior: GraphWeights) -> GraphWeights:
     """Fit weights by `method`. Only the two "shape" methods use `prior`, and stay near it."""
     if method == "shape":
         return prior
@@ -48,11 +71,14 @@ def train(method: Method, examples: Sequence[Example], prior: Weights) -> Weight
     if method == "shape-ssvm":
         scale = 1 / len(prior.nodes)  # the prior is in nats, and each wrong part should cost one
         offset, start = prior.like(scale * prior.flat()), np.zeros(everything.shape[1])
-        return prior.like(_ssvm(examples, offset, everything * scale, start, COSTS[method], 5).flat() / scale)
+        return prior.like(
+            _ssvm(examples, offset, everything * scale, start, COSTS[method], _PASSES_FROM_PRIOR).flat()
+            / scale
+        )
     mean = averaged(examples)
     if method == "averaged":
         return mean
-    nothing = Weights(0 * mean.nodes, 0 * mean.edges, ALWAYS_MATCH)
+    nothing = GraphWeights(0 * mean.nodes, 0 * mean.edges, ALWAYS_MATCH)
     if method == "harg-ssvm":
         return _ssvm(examples, nothing, everything, mean.flat() @ everything, COSTS[method])
     fullest = max(examples, key=lambda example: (example.truth.nodes >= 0).sum())
@@ -63,7 +89,7 @@ def train(method: Method, examples: Sequence[Example], prior: Weights) -> Weight
     return nothing.like(nothing.flat() + basis @ factors)
 
 
-def _weighting(reference: Weights, shared: bool) -> sparse.csr_array:
+def _weighting(reference: GraphWeights, shared: bool) -> sparse.csr_array:
     """The map from factors to weights on one graph: one per descriptor bin, then for lengths and directions.
 
     Unless they are `shared`, each node and each edge has factors of its own.
@@ -80,16 +106,16 @@ def _weighting(reference: Weights, shared: bool) -> sparse.csr_array:
 
 
 def _ssvm(
-    examples: Sequence[Example],
-    offset: Weights,
+    examples: Sequence[MarkedExample],
+    offset: GraphWeights,
     basis: sparse.csr_array,
     start: np.ndarray,
     cost: float,
     max_passes: int = 30,
-) -> Weights:
+) -> GraphWeights:
     """Learn the weights `offset + basis @ factors` by loss-augmented inference."""
 
-    def oracle(example: Example, truth: np.ndarray, factors: np.ndarray) -> tuple[np.ndarray, float]:
+    def oracle(example: MarkedExample, truth: np.ndarray, factors: np.ndarray) -> tuple[np.ndarray, float]:
         rival = best_match(offset.like(offset.flat() + basis @ factors), example.graphs, example.marks)
         lead = truth - rival.features().flat()
         return lead @ basis, example.marks.loss(rival) - lead @ offset.flat()
@@ -99,7 +125,9 @@ def _ssvm(
     return offset.like(offset.flat() + basis @ factors)
 
 
-def _spectral(examples: Sequence[Example], nothing: Weights, basis: sparse.csr_array) -> np.ndarray:
+def _spectral(
+    examples: Sequence[MarkedExample], nothing: GraphWeights, basis: sparse.csr_array
+) -> np.ndarray:
     """Shared factors that turn the affinity's leading eigenvector towards the truth, by gradient ascent.
 
     After Leordeanu, Sukthankar and Hebert, IJCV 2012. Candidates stay those of the unweighted graph.
@@ -115,29 +143,28 @@ def _spectral(examples: Sequence[Example], nothing: Weights, basis: sparse.csr_a
         nodes = graph.descriptors[lengths.targets] * reference.nodes[:, None]
         right = (example.marks.losses(graph, lengths.targets) == 0) & (example.truth.nodes >= 0)[:, None]
         pieces.append((nodes, [kind._replace(nodes=0 * kind.nodes) for kind in (lengths, directions)], right))
-    steps = 10
-    for step in range(steps):
+    for step in range(_ASCENT_STEPS):
         gradient = np.zeros(len(factors))
         for nodes, kinds, right in pieces:
-            report("Training", step / steps)
+            report("Training", step / _ASCENT_STEPS)
             pairs = float(factors[-2]) * kinds[0].pairs + float(factors[-1]) * kinds[1].pairs
             vector, adjoint = _eigenvector(kinds[0]._replace(nodes=nodes @ factors[:-2], pairs=pairs), right)
             on_edges = [(adjoint * kind.times(vector)).sum() for kind in kinds]
             gradient += np.r_[np.tensordot(adjoint * vector, nodes), on_edges]
         gradient *= factors  # the ascent is in the logarithms, which keeps the affinity positive
-        factors *= np.exp(0.3 * gradient / (np.abs(gradient).max() + 1e-100))
+        factors *= np.exp(_ASCENT_RATE * gradient / (np.abs(gradient).max() + 1e-100))
     return factors
 
 
 def _eigenvector(affinity: Affinity, right: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The leading eigenvector v, and u such that a change dM in the affinity changes v·right by u·dM·v."""
     vector, value = np.ones(right.shape), 1.0
-    for _ in range(10):
+    for _ in range(_POWER_STEPS):
         vector = affinity.times(vector)
         value = float(np.linalg.norm(vector)) + 1e-100
         vector /= value
     adjoint = term = (right - vector * (vector * right).sum()) / value
-    for _ in range(6):
+    for _ in range(_SERIES_TERMS):
         term = affinity.times(term) / value
         term -= vector * (vector * term).sum()
         adjoint = adjoint + term

@@ -12,7 +12,7 @@ from .dag import Dag
 
 SLICES = 40
 _SLICE_SAMPLES = 5000  # per region
-_GREY = np.array([0.2125, 0.7154, 0.0721])
+_GREY = np.array([0.2125, 0.7154, 0.0721])  # the luminance of red, green and blue
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,10 +39,11 @@ class Attributes:
 
     @classmethod
     def of(cls, dag: Dag, settings: Settings) -> "Attributes":
-        tree, regions = dag.skeleton.tree, dag.regions
+        """Measure every region of a 2D tree."""
+        tree, regions = dag.pruned.tree, dag.regions
         if tree.ndim != 2:
             raise ValueError('The published shape costs are for 2D images. In 3D, use preset="improved".')
-        parents = dag.skeleton.nodes[dag.parents]
+        parents = dag.pruned.nodes[dag.parents]
         means, variances = _grey_levels(regions + Regions(tree, np.arange(len(dag) + 1), parents))
         (mean, parent_mean), (variance, parent_variance) = np.split(means, 2), np.split(variances, 2)
         share = regions.moments.area / tree.moments.area[parents]
