@@ -14,13 +14,13 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from .._files import FilePath
-from ..dispatch import as_tree
 from ..io.formats import is_image
 from ..io.images import FilePart
 from ..io.outputs import ResultFolder, without_own_files
 from ..io.pictures import DARK, Projection, sheet, write_picture
 from ..io.sources import FileSource
 from ..io.tables import write_table
+from ..problem import as_tree
 from ..settings import Settings
 from ..similar.tree_distance import Summary, distances, summarise
 from ..tree.tree import Tree

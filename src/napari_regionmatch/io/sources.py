@@ -5,7 +5,7 @@ from math import prod
 from pathlib import Path
 from typing import Any
 
-from ..dispatch import as_tree
+from ..problem import as_tree
 from ..progress import report
 from ..settings import Settings
 from ..tree.tree import Tree

@@ -10,8 +10,8 @@ import numpy as np
 import pint
 from napari.layers import Layer, Shapes
 
-from ..dispatch import as_tree
 from ..layers.placement import LayerPlacement, transformed, translation
+from ..problem import as_tree
 from ..progress import report
 from ..settings import Settings
 from ..tree.tree import Tree

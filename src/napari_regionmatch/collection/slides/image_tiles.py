@@ -8,10 +8,10 @@ import numpy as np
 from scipy import ndimage as ndi
 from scipy.spatial import KDTree
 
-from ...dispatch import as_tree, solve
+from ...dispatch import solve
 from ...layers.placement import bounds, translation
 from ...matching.result import Matching
-from ...problem import Problem
+from ...problem import Problem, as_tree
 from ...registration.mapping import DisplacementField
 from ...registration.moving_least_squares import Warp
 from ...registration.transforms import Affine, fit_affine

@@ -5,10 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...dispatch import as_tree
 from ...matching.engine import match_layout
 from ...matching.result import Matching
-from ...problem import Problem
+from ...problem import Problem, as_tree
 from ...registration.judge import Refusal
 from ...registration.mapping import DisplacementField
 from ...registration.register import register
