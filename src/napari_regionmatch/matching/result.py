@@ -124,7 +124,7 @@ class Matching:
         """One row per link, and one per unmatched object of the user's masks.
 
         The columns are `match_id`, `label_a`, `label_b`, `kind`, `confidence`, `parent_match_id` and
-        `level`. `level` is 0 for the coarsest mask, or for the outermost matches of images alone.
+        `level`. `level` is 0 for the coarsest mask, or for the coarsest natural level of A's image.
         The `confidence` of an unmatched object is the chance that it truly has no partner.
         With `nodes`, the columns `node_a` and `node_b` give the trees' nodes too, -1 for none.
         """
@@ -188,7 +188,9 @@ class Matching:
         parents[groups] = np.where(node_a >= 0, above_a[node_a], above_b[node_b])
         levels = np.maximum(np.r_[a.mask_index, -1][node_a], np.r_[b.mask_index, -1][node_b])
         if not (a.n_masks or b.n_masks):
-            levels = _depths(parents)[groups]
+            levels = (_depths(parents) if a.node_levels is None else _least(a.node_levels[node_a], groups))[
+                groups
+            ]
 
         label_a, label_b = a.labels[node_a], b.labels[node_b]
         order = np.lexsort((label_b, np.where(node_a >= 0, label_a, 0), levels, np.maximum(kinds[groups], 3)))
@@ -274,6 +276,11 @@ def _nearest_above(tree: Tree, owners: np.ndarray) -> np.ndarray:
     for _ in range(len(tree).bit_length()):
         nearest = nearest[nearest]
     return np.r_[owners[nearest[tree.parents[:-1]]], -1]
+
+
+def _least(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """The least value in each group, and at least 0."""
+    return pd.Series(values).groupby(groups).min().to_numpy().clip(0)
 
 
 def _depths(parents: np.ndarray) -> np.ndarray:

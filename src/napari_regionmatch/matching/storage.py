@@ -26,7 +26,7 @@ VERSION = 1
 Fields = dict[str, Any]
 
 _PAIRS = ("links", "pinned", "rejected")
-_TREE = ("leaves", "parents", "labels", "objects", "image")
+_TREE = ("leaves", "parents", "labels", "objects", "image", "node_levels")
 _WAYS = ("forward", "backward")
 
 
@@ -123,10 +123,12 @@ def _tree(arrays: dict[str, Any], side: str) -> Tree:
         spacing=spacing,
         leaf_moments=Moments(arrays[f"{side}/moments"], spacing),
         image=arrays.get(f"{side}/image"),
+        node_levels=arrays.get(f"{side}/node_levels"),
         **{name: arrays[f"{side}/{name}"] for name in ("parents", "labels", "objects")},
     )
     # Compiled loops do not check their indices.
     ordered = (tree.parents >= np.arange(len(tree))).all() and tree.parents.max() == len(tree) - 1
+    ordered &= tree.node_levels is None or tree.node_levels.shape == tree.parents.shape
     if not (ordered and tree.leaves.min() >= 0 and tree.leaves.max() < tree.n_leaves <= len(tree)):
         raise ValueError(f"the tree of {side.upper()} is not a tree.")
     return tree

@@ -7,7 +7,7 @@ import numpy as np
 from .._kernels import kernel
 from .rows import over_rows
 
-AREA, RELIEF, VALUES = range(3)  # the columns of Graph.sums
+AREA, RELIEF, VALUES = range(3)  # the columns of Graph.sums; after the values come their squares
 STEP_SLOPE = 0.27  # the relief on a step of 1 in intensity, once blurred
 # Planes this many pixels apart say nothing of slopes. Each has its own basins, which merging then joins.
 DISTANT = 2
@@ -16,13 +16,21 @@ DISTANT = 2
 class Graph(NamedTuple):
     """Regions and their borders. A border may be listed several times, in parts."""
 
-    sums: np.ndarray  # (regions, 2 + channels) over each region's pixels
+    sums: np.ndarray  # (regions, 2 + 2 * channels) over each region's pixels
     ends: np.ndarray  # (borders, 2) int32
     borders: np.ndarray  # (borders, 2) float32 length, and relief summed along it
 
+    def contracted(self, numbers: np.ndarray) -> "Graph":
+        """The graph in which regions with one number are one region, with each border listed once."""
+        count = int(numbers.max()) + 1
+        sums = np.stack([np.bincount(numbers, column, count) for column in self.sums.T], 1)
+        return Graph(
+            sums, *contracted_borders(self.ends.copy(), self.borders, numbers.astype(np.int32), count)
+        )
 
-def basins_of(relief: np.ndarray, steps: np.ndarray) -> tuple[np.ndarray, int]:
-    """Number each voxel by the minimum that steepest descent leads it to, and count the minima."""
+
+def basins_of(relief: np.ndarray, steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Number each voxel by the minimum that steepest descent leads it to, and give their flat indices."""
     below = np.empty(relief.shape, np.int32)
     over_rows(_descend, relief.shape, relief, bool(steps[0] < DISTANT), below)
     flat, width = below.reshape(-1), relief.shape[2]
@@ -30,13 +38,13 @@ def basins_of(relief: np.ndarray, steps: np.ndarray) -> tuple[np.ndarray, int]:
     flat[sinks] = ~np.arange(len(sinks))
     basins = np.empty_like(below)
     over_rows(_arrive, below.shape, flat, width, basins.reshape(-1))
-    return basins, len(sinks)
+    return basins, sinks
 
 
 def graph_of(
     basins: np.ndarray, count: int, relief: np.ndarray, planes: np.ndarray, steps: np.ndarray
 ) -> Graph:
-    sums = np.zeros((count, VALUES + len(planes)))
+    sums = np.zeros((count, VALUES + 2 * len(planes)))
     faces = (steps.prod() / steps).astype(np.float32)
 
     def borders(start: int, stop: int) -> list[np.ndarray]:
@@ -106,10 +114,11 @@ def _add_up(basins: np.ndarray, relief: np.ndarray, planes: np.ndarray, sums: np
         basin = np.uint32(basins[pixel])
         sums[basin, AREA] += 1
         sums[basin, RELIEF] += relief[pixel]
-        sums[basin, VALUES] += planes[0, pixel]
-    for channel in range(1, len(planes)):
+    for channel in range(len(planes)):
         for pixel in range(len(basins)):
-            sums[np.uint32(basins[pixel]), VALUES + channel] += planes[channel, pixel]
+            basin, value = np.uint32(basins[pixel]), planes[channel, pixel]
+            sums[basin, VALUES + channel] += value
+            sums[basin, VALUES + len(planes) + channel] += value * value
 
 
 @kernel
@@ -151,3 +160,37 @@ def _borders(
                 borders[seen, 0] += face
                 borders[seen, 1] += face * top
     return ends[:count], borders[:count]
+
+
+@kernel
+def contracted_borders(
+    ends: np.ndarray, borders: np.ndarray, renumbered: np.ndarray, count: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Renumber the ends in place, drop inner borders and add up parallel ones, by a counting sort."""
+    starts = np.zeros(count + 2, np.uint32)
+    for border in range(len(ends)):
+        a, b = renumbered[np.uint32(ends[border, 0])], renumbered[np.uint32(ends[border, 1])]
+        low = min(a, b) if a != b else count
+        ends[border, 0], ends[border, 1] = low, max(a, b)
+        starts[np.uint32(low + 1)] += 1
+    for region in range(count):
+        starts[region + 1] += starts[region]
+    outer, order = starts[count], np.empty(len(ends), np.uint32)
+    for border in range(len(ends)):
+        slot = np.uint32(ends[border, 0])
+        order[starts[slot]] = border
+        starts[slot] += 1
+    new_ends, new_borders = np.empty((outer + 1, 2), np.int32), np.zeros((outer + 1, 2), np.float32)
+    new_ends[0, 0], found = -1, 0
+    latest = np.zeros(count, np.uint32)  # the last border found for each higher end
+    for k in range(outer):
+        old = order[k]
+        a, b = ends[old, 0], ends[old, 1]
+        seen = latest[np.uint32(b)]
+        is_new = new_ends[seen, 0] != a
+        found += is_new
+        new = np.uint32(found if is_new else seen)
+        latest[np.uint32(b)], new_ends[new, 0], new_ends[new, 1] = new, a, b
+        new_borders[new, 0] += borders[old, 0]
+        new_borders[new, 1] += borders[old, 1]
+    return new_ends[1 : found + 1], new_borders[1 : found + 1]

@@ -11,6 +11,8 @@ _SAMPLES = 4096
 _SHARES = np.outer([0.5497004779, 0.6710436067, 0.8191725134], np.arange(_SAMPLES)) % 1
 _REACH = 3  # how far beyond the usual range a value may lie, in ranges
 _QUIET = 0.02  # a channel with less noise than this share of its range has its full weight
+_MIXED_PER_SIGMA = 1.118  # the mean of the smaller 80% of |a - b - c + d|, for normal noise
+_STRAY = 500  # one value in so many may lie beyond the usual range, at either end
 # Lightness, red-green and yellow-blue. As in CIELAB, colour counts for more than its size in RGB.
 _OPPONENTS = np.array([[0.3, 0.5, 0.2], [2, -2, 0], [1, 1, -2]], np.float32)
 
@@ -39,26 +41,33 @@ def normalised(image: np.ndarray) -> np.ndarray:
     return planes
 
 
-def sample_of(plane: np.ndarray) -> np.ndarray:
+def sample_of(plane: np.ndarray, skipped: np.ndarray | None = None) -> np.ndarray:
     """Some thousand values from all over `plane`, sorted."""
-    return np.sort(plane[scattered(plane.shape)])
+    return np.sort(plane[scattered(plane.shape, skipped=skipped)])
 
 
-def noise_of(plane: np.ndarray) -> float:
+def noise_of(plane: np.ndarray, skipped: np.ndarray | None = None) -> float:
     """The standard deviation of the noise, from differences within 2 x 2 pixels that ignore slopes."""
     if min(plane.shape[-2:]) < 2:
         return 0.0
-    at = scattered((*plane.shape[:-2], plane.shape[-2] - 1, plane.shape[-1] - 1))
+    at = scattered((*plane.shape[:-2], plane.shape[-2] - 1, plane.shape[-1] - 1), skipped=skipped)
     mixed = plane[at] - plane[..., 1:][at] - plane[..., 1:, :][at] + plane[..., 1:, 1:][at]
     # The largest differences are edges. A median would be 0 where noise is less than one grey level.
-    return float(np.sort(np.abs(mixed))[: len(mixed) * 4 // 5 + 1].mean()) / 1.118
+    return float(np.sort(np.abs(mixed))[: len(mixed) * 4 // 5 + 1].mean()) / _MIXED_PER_SIGMA
 
 
-def scattered(shape: tuple[int, ...], count: int = _SAMPLES) -> tuple[np.ndarray, ...]:
-    """Indices spread evenly over `shape`, in irrational steps that keep time with no pattern."""
+def scattered(
+    shape: tuple[int, ...], count: int = _SAMPLES, skipped: np.ndarray | None = None
+) -> tuple[np.ndarray, ...]:
+    """Indices spread evenly over `shape`, in irrational steps that keep time with no pattern.
+
+    Those in the mask `skipped` are left out, unless it has them all.
+    """
     if prod(shape) <= count:
-        return np.unravel_index(np.arange(prod(shape)), shape)
-    return tuple((shares[:count] * size).astype(int) for shares, size in zip(_SHARES[-len(shape) :], shape))
+        at = np.unravel_index(np.arange(prod(shape)), shape)
+    else:
+        at = tuple((shares[:count] * size).astype(int) for shares, size in zip(_SHARES[-len(shape) :], shape))
+    return at if skipped is None or skipped[at].all() else tuple(index[~skipped[at]] for index in at)
 
 
 def _is_alpha(channel: np.ndarray) -> bool:
@@ -92,7 +101,7 @@ def _usual_range(volume: np.ndarray) -> tuple[float, float, float]:
     values = values[np.isfinite(values)]
     if not len(values):
         return 0, 0, 1
-    stray = len(values) // 500
+    stray = len(values) // _STRAY
     middle, low, high = values[[len(values) // 2, stray, -1 - stray]]
     if low == high:  # a few objects on a flat background, or nothing
         others = volume[(volume != middle) & np.isfinite(volume)]

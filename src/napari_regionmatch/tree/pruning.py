@@ -6,11 +6,15 @@ from .._kernels import kernel
 from .merging import Hierarchy
 
 _ALIKE = 0.9  # a node with more than this share of an ancestor's area is nearly the same region
+_SEPARATE = 0.5  # the least persistence of a region that lies alone on the background
 
 
-def pruned(hierarchy: Hierarchy, max_nodes: int, least_cost: float) -> tuple[np.ndarray, np.ndarray]:
-    """Each basin's leaf, and the parents of a tree with at most `max_nodes` nodes.
+def pruned(
+    hierarchy: Hierarchy, max_nodes: int, least_cost: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A tree with at most `max_nodes` nodes: each basin's leaf, the parents, and each node's persistence.
 
+    That is the log of how much more it costs to join the node to another than to split it.
     The latest joins are undone, for as long as there is room and they cost more than `least_cost`.
     """
     parents, areas, costs = hierarchy
@@ -22,7 +26,12 @@ def pruned(hierarchy: Hierarchy, max_nodes: int, least_cost: float) -> tuple[np.
     kept = np.r_[parents[:first] >= first, distinct[first:]]
     kept[-1] = True
     numbers = nearest_kept(parents, kept)
-    return numbers[:basins], numbers[parents[kept]]
+    lives = np.log(costs.clip(least_cost, costs[costs < np.inf].max(initial=least_cost)))
+    persistence = lives[parents] - lives
+    if first > len(parents) - joins or joins == max_nodes:  # leaves that the budget made prove nothing
+        persistence[:first] = 0
+    persistence = np.maximum(persistence, _SEPARATE * (costs[parents] == np.inf))
+    return numbers[:basins], numbers[parents[kept]], persistence[kept]
 
 
 @kernel
@@ -39,7 +48,10 @@ def _most_stable(parents: np.ndarray, areas: np.ndarray, costs: np.ndarray, firs
     for node in range(root - 1, first - 1, -1):
         top = tops[parents[node]]
         rival = best[top]
-        if areas[node] <= _ALIKE * areas[top]:
+        if costs[node] == np.inf:  # the background with some of its objects is no region
+            tops[node] = top
+            continue
+        if areas[node] <= _ALIKE * areas[top] or costs[parents[node]] == np.inf:
             tops[node], best[node], marked[node] = node, node, True
             continue
         tops[node] = top

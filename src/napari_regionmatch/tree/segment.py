@@ -1,17 +1,21 @@
 """An image to a tree: pixels to basins, basins to a binary hierarchy, and that to its best nodes."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ..progress import report
 from .attraction import attraction_relief
-from .background import flatten, lift_faint
+from .background import empty_basins, padding_of
 from .basins import basins_of, graph_of
 from .intensity import noise_of, normalised
+from .levels import natural_levels
 from .merging import merged
 from .moments import Moments, as_volume
 from .pruning import pruned
 from .relief import SMOOTHING, blurred, relief_of
 from .rows import over_rows
+from .shading import flatten, lift_faint
 from .tree import Tree
 
 SEGMENTERS = {"watershed": relief_of, "attraction": attraction_relief}
@@ -30,32 +34,40 @@ def tree_of_image(
     """`image` has its channels last."""
     shape, ndim = image.shape[:-1], image.ndim - 1
     steps = np.r_[(1.0,) * (3 - ndim), np.divide(spacing, min(spacing))]
-    smooth, noise = _prepared(image, steps)
+    smooth, padding, knees, noise = _prepared(image, steps)
     relief = SEGMENTERS[segmenter](smooth, steps)
-    basins, count = basins_of(relief, steps)
-    graph = graph_of(basins, count, relief, smooth, steps)
+    basins, sinks = basins_of(relief, steps)
+    graph = graph_of(basins, len(sinks), relief, smooth, steps)
+    hierarchy, region_of = merged(graph, ndim), np.arange(len(sinks))
+    empty = empty_basins(graph, hierarchy, basins, sinks, smooth, knees, padding)
     del smooth, relief
-    budget = max_nodes or max(basins.size // _PIXELS_PER_NODE[ndim], _LEAST_BUDGET)
+    if empty.any():
+        region_of = np.cumsum(~empty) * ~empty
+        hierarchy = merged(graph.contracted(region_of), ndim, background=0)
+    shown = padding.size - np.count_nonzero(padding)
+    budget = max_nodes or max(shown // _PIXELS_PER_NODE[ndim], _LEAST_BUDGET)
     least_cost = max(np.clip(_VISIBLE, _WITHIN_NOISE[ndim] * noise, _BEYOND_NOISE * noise), _ROUNDING)
-    leaf_of, parents = pruned(merged(graph, ndim), budget, least_cost)
-    leaves, count = _renumbered(basins, leaf_of).reshape(shape), int(leaf_of.max()) + 1
+    leaf_of, parents, persistence = pruned(hierarchy, budget, least_cost)
+    leaves, count = _renumbered(basins, leaf_of[region_of]).reshape(shape), int(leaf_of.max()) + 1
     moments = Moments.of_leaves(leaves, count, spacing, image)
     objects = np.empty((count, 0), np.int32)
-    return Tree(shape, parents, spacing, moments, np.arange(len(parents)), objects, image, leaves)
+    tree = Tree(shape, parents, spacing, moments, np.arange(len(parents)), objects, image, leaves)
+    background = int(leaf_of[0]) if empty.any() and count > 1 else -1
+    return replace(tree, node_levels=natural_levels(tree, persistence, background))
 
 
-def _prepared(image: np.ndarray, steps: np.ndarray) -> tuple[np.ndarray, float]:
-    """Blurred (channels, z, y, x) values, and their noise before the blur."""
+def _prepared(image: np.ndarray, steps: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
+    """Blurred (channels, z, y, x) values, their padding, the knees of their stretch, and their noise."""
     planes = normalised(image)
     planes = planes.reshape(len(planes), *as_volume(planes[0]).shape)
-    variance = 0.0
+    padding, knees, variance = padding_of(planes), np.empty(len(planes)), 0.0
     for k, plane in enumerate(planes):
         report("Segmenting", k / len(planes))
-        flatten(plane)
-        lift_faint(plane)
-        variance += noise_of(plane) ** 2
+        flatten(plane, padding)
+        knees[k] = lift_faint(plane, padding)
+        variance += noise_of(plane, padding) ** 2
         plane[...] = blurred(plane, SMOOTHING / steps)
-    return planes, (variance / len(planes) ** 0.5) ** 0.5  # chance evens out over channels
+    return planes, padding, knees, (variance / len(planes) ** 0.5) ** 0.5  # chance evens out over channels
 
 
 def _renumbered(basins: np.ndarray, numbers: np.ndarray) -> np.ndarray:

@@ -39,6 +39,8 @@ class Tree:
         Each pixel's leaf. Whole slides and sets of points have none. Read it as `leaves`.
     leaf_contacts : sparse array or None
         `contacts`, if they are known already.
+    node_levels : (N,) int8 array or None
+        On an image alone, each node's natural level, from 0 for the coarsest. The background has -1.
     """
 
     shape: tuple[int, ...]
@@ -50,6 +52,7 @@ class Tree:
     image: np.ndarray | None = None
     leaf_image: np.ndarray | None = None
     leaf_contacts: sparse.csr_array | None = None
+    node_levels: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.parents)
@@ -90,6 +93,11 @@ class Tree:
         return index
 
     @cached_property
+    def is_background(self) -> np.ndarray:
+        """(N,) true for the one leaf that holds all the empty ground of an image alone, if it has any."""
+        return np.zeros(len(self), bool) if self.node_levels is None else self.node_levels < 0
+
+    @cached_property
     def spans(self) -> np.ndarray:
         """(N, 2) start and stop of each subtree in depth-first order: ancestry as nested intervals."""
         return _depth_first_spans(self.parents)
@@ -113,7 +121,7 @@ class Tree:
             return self.leaf_moments
         if self.n_masks > 1:  # objects need not hold exactly the leaves below them
             return self.leaf_moments.summed(self.members)
-        return Moments(_accumulate(self.parents, self.leaf_moments.sums), self.spacing)
+        return Moments(accumulated(self.parents, self.leaf_moments.sums), self.spacing)
 
     @cached_property
     def contacts(self) -> sparse.csr_array:
@@ -150,7 +158,8 @@ def ranges(starts: np.ndarray, counts: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _accumulate(parents: np.ndarray, of_leaves: np.ndarray) -> np.ndarray:
+def accumulated(parents: np.ndarray, of_leaves: np.ndarray) -> np.ndarray:
+    """Each node's sum of the rows of its leaves."""
     sums = np.zeros((len(parents), of_leaves.shape[1]))
     for node in range(len(parents)):
         for column in range(sums.shape[1]):

@@ -26,7 +26,6 @@ from .warmup import warm_up_trees
 
 _ROLE = "tree"
 _EAGER_PIXELS = 2**22  # beyond this, a move of the slider looks up only the pixels in view
-_FIRST_PIXELS = {2: 600, 3: 3000}  # per region of the level that is shown first: about a cell
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +46,7 @@ class TreeLevels:
         features = measurements(tree, np.arange(len(tree))).drop(columns="unit", errors="ignore")
         features["parent"] = tree.parents + 1
         features = features.reindex(np.arange(-1, len(tree)), fill_value=0).reset_index(drop=True)
-        counts = [int(np.count_nonzero(np.bincount(level))) for level in labels]
+        counts = [int(np.count_nonzero(np.bincount(level)[1:])) for level in labels]
         return cls(source.name, tree, source.placement, labels, counts, features)
 
     def view_of(self, level: int) -> list[Any]:
@@ -88,7 +87,7 @@ class TreeWidget(Container):
         self.job.start(warm_up_trees, lambda _: None, "Getting ready")
 
     def run(self) -> None:
-        """Build the chosen image's tree in the background, and show a middling level."""
+        """Build the chosen image's tree in the background, and show its finest natural level."""
         with self.job.guard():
             self.input.ask()
             source, settings = self.input.source(), self.controls.settings
@@ -111,10 +110,9 @@ class TreeWidget(Container):
     def _show(self, result: TreeLevels, inputs: EditWatcher) -> None:
         self.result, self._inputs = result, inputs
         follow(inputs.changed, self._describe)
-        wanted = result.tree.leaves.size / _FIRST_PIXELS[result.tree.ndim]
         with self.level.changed.blocked():
             self.level.max = len(result.counts) - 1
-            self.level.value = np.abs(np.log(np.array(result.counts) / wanted)).argmin()
+            self.level.value = max(len(result.counts) - 2, 0)  # the last level is the leaves
         self.own.take_over(_ROLE)
         data, fixed = as_levels(result.view_of(self.level.value))
         style = {"name": f"{result.name} tree", "features": result.features, "opacity": 0.4}
