@@ -26,6 +26,9 @@ _FAINT, _FAINT_PATCHES = 2.0, 3  # standard deviations that mark an object, if s
 _PERSISTENT = 1.5  # times the cost of splitting it, which it costs to join a faint object to the ground
 _REACHED = 1 / 3  # the share of all that is level with it which the ground holds in one piece
 _COLOUR = np.array([1, 0.5, 0.5])  # cameras and JPEG keep hue more coarsely than lightness
+_GLOW = 0.1  # of the specimen's contrast
+_ALONE = 0.75  # the share of a faint object's outline that is on the ground; a glow clings to its source
+_BRIGHTEST = 0.97  # the quantile of the specimen's patches that gives its contrast
 _SHADING_DEGREES = {2: 4, 3: 2}  # by the number of axes
 _MOST_FITTED = 1500  # patches
 _SIGMA_PER_MEDIAN = 1.48  # of normal deviations
@@ -83,10 +86,12 @@ def empty_basins(
     if not ground.any():
         return padded
     empty = np.r_[False, ground][patch_of]
-    return padded | (empty & ~_faint_objects(hierarchy, residuals[patch_of - 1], area * empty))
+    return padded | (empty & ~_faint_objects(graph, hierarchy, residuals[patch_of - 1], area * empty))
 
 
-def _faint_objects(hierarchy: Hierarchy, residuals: np.ndarray, areas: np.ndarray) -> np.ndarray:
+def _faint_objects(
+    graph: Graph, hierarchy: Hierarchy, residuals: np.ndarray, areas: np.ndarray
+) -> np.ndarray:
     """Which basins lie in a persistent node whose patches, each within the noise, together stray too far."""
     parents, _, costs = hierarchy
     sums = accumulated(parents, np.c_[np.ones(len(areas)), residuals] * areas[:, None])
@@ -96,7 +101,13 @@ def _faint_objects(hierarchy: Hierarchy, residuals: np.ndarray, areas: np.ndarra
         (strays > _FAINT) & (sums[:, 0] > _FAINT_PATCHES * _PATCH) & (costs[parents] > _PERSISTENT * costs)
     )
     faint[-1] = True
-    return nearest_kept(parents, faint)[: len(areas)] < faint.sum() - 1
+    owners, count = nearest_kept(parents, faint)[: len(areas)], faint.sum()
+    own, other = np.r_[graph.ends, graph.ends[:, ::-1]].T
+    outer = (areas[own] > 0) & (owners[own] != owners[other])
+    outline, on_ground = (
+        np.bincount(owners[own], faces, count) for faces in (outer, outer & (areas[other] > 0))
+    )
+    return np.r_[(on_ground > _ALONE * outline)[:-1], False][owners]
 
 
 def _ground(patches: Graph, residuals: np.ndarray, overall: np.ndarray, frame: np.ndarray) -> np.ndarray:
@@ -109,19 +120,29 @@ def _ground(patches: Graph, residuals: np.ndarray, overall: np.ndarray, frame: n
     strays, heights = np.abs(residuals).max(1), borders[:, 1] / borders[:, 0]
     tolerance = _STRAY * np.sqrt(np.maximum(_PATCH / sums[:, AREA], 1))  # small patches average less noise
     level = strays < tolerance
-    within, outline = level[ends].all(1), level[ends].any(1) & (strays[ends] > _CLEAR / 2).any(1)
-    if within.sum() < _FEWEST_PATCHES or not outline.any() or np.quantile(strays[~level], 0.9) < _CLEAR:
+    within, outline = level[ends].all(1), level[ends].any(1) & (strays[ends] > 2 * _STRAY).any(1)
+    if within.sum() < _FEWEST_PATCHES or not outline.any():
+        return nothing
+    contrast = np.quantile(strays[~level], _BRIGHTEST)
+    if contrast < _CLEAR:
         return nothing
     floor, edge = np.quantile(heights[within], _FLOOR), np.median(heights[outline])
     inside = (sums[:, RELIEF] / sums[:, AREA])[ends].max(1)
     unwalled = heights < _WALL * inside + _ROUNDING
     low = unwalled & (heights < floor + _OPEN * (edge - floor) + _ROUNDING)
-    graph = sparse.coo_array((np.ones((within & low).sum()), ends[within & low].T), (len(sums),) * 2)
-    parts = connected_components(graph, directed=False)[1]
-    reached = np.bincount(parts, sums[:, AREA] * level) * (np.bincount(parts, frame) > 0)
-    if reached.max() < _REACHED * sums[level, AREA].sum():
+
+    def reached(passable: np.ndarray) -> np.ndarray:
+        """For each patch, the level area that the frame reaches together with it."""
+        graph = sparse.coo_array((np.ones(passable.sum()), ends[passable].T), (len(sums),) * 2)
+        parts = connected_components(graph, directed=False)[1]
+        return (np.bincount(parts, sums[:, AREA] * level) * (np.bincount(parts, frame) > 0))[parts]
+
+    if reached(within & low).max() < _REACHED * sums[level, AREA].sum():
         return nothing
-    ground, plain = reached[parts] > 0, np.abs(overall).max(1) < _STRAY
+    # The glow around a specimen is dim beside it, and has no edge.
+    dim = level | (strays < _GLOW * contrast)
+    glow = dim[ends].all(1) & unwalled & (heights < np.quantile(heights[within & low], 1 - _FLOOR))
+    ground, plain = reached(within & low | glow) > 0, np.abs(overall).max(1) < _STRAY
     # One step further lie nooks between objects, and flaws that are too slight to show in the means.
     ground[ends[within & ground[ends].any(1) & (unwalled & (heights < edge) | plain[ends].all(1))]] = True
     return ground

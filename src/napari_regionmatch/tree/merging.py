@@ -18,6 +18,7 @@ _INSIDE = np.float32(0.75)  # the share of the calmer region's relief that a bor
 _LEAST_RISE = np.float32(0.05)  # of its height, so that borders within a texture still have an order
 _WALL = np.float32(0.3)  # of its height: what a border counts for between regions that look the same
 _TEXTURE = 1.5  # how much a difference in spread counts, against one in the mean
+_HUE = 1.5  # and a difference in colour, against one in lightness, which shadows change too
 _NEVER = 2**63 - 1
 
 
@@ -84,7 +85,8 @@ def _cheapest_borders(
         means[region, AREA] = per_area = 1 / sums[region, AREA]
         means[region, RELIEF] = sums[region, RELIEF] * per_area
         for column in range(VALUES, VALUES + channels):
-            means[region, column] = mean = sums[region, column] * per_area
+            mean = sums[region, column] * per_area
+            means[region, column] = mean * (_HUE if channels == 3 and column > VALUES else 1)
             variance = sums[region, column + channels] * per_area - mean * mean
             means[region, column + channels] = _TEXTURE * np.sqrt(max(variance, 0))
     # Gathering, arithmetic and scattering are separate loops, so that the square roots are vectorised.
