@@ -46,9 +46,10 @@ class BeliefGraph:
         """
         stale, chances, totals = np.ones(self._count, bool), np.zeros(len(scores)), np.zeros(self._count)
         scores = np.ascontiguousarray(scores, float)
-        for _ in range(_MOST_SWEEPS // _SWEEPS_AT_ONCE):
+        # The last call passes no messages on, so that the totals agree with them.
+        for tolerance in [_SETTLED] * (_MOST_SWEEPS // _SWEEPS_AT_ONCE) + [np.inf]:
             report("Weighing rivals")
-            _sweep(*self._arrays, scores, self._claims, self._consents, stale, chances, totals)
+            _sweep(*self._arrays, scores, self._claims, self._consents, stale, chances, totals, tolerance)
         claimed = self._claims + self._consents[self._reverse]
         counted_twice = np.logaddexp(np.logaddexp(claimed, claimed[self._reverse]), 0).sum() / 2
         return chances, float(totals.sum() - counted_twice)
@@ -69,6 +70,7 @@ def _sweep(
     stale: np.ndarray,
     chances: np.ndarray,
     totals: np.ndarray,
+    tolerance: float,
 ) -> None:
     """Update the `stale` nodes.
 
@@ -104,5 +106,5 @@ def _sweep(
             )
             claim, consent = np.log(claiming[edge]) - otherwise - consents[edge], min(-otherwise - top, 0.0)
             back = reverse[edge]
-            if abs(claim - claims[back]) > _SETTLED or abs(consent - consents[back]) > _SETTLED:
+            if abs(claim - claims[back]) > tolerance or abs(consent - consents[back]) > tolerance:
                 claims[back], consents[back], stale[neighbours[edge]] = claim, consent, True

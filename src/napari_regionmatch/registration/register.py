@@ -27,7 +27,8 @@ _UNCONFIRMED = 0.5  # the probability of such a pose
 class Piece(NamedTuple):
     """A piece of tissue that moved as one, with the weighted anchors that its map is fitted to.
 
-    `nodes` are the nodes of A at the anchors' `sources`.
+    `nodes` are the nodes of A at the anchors' `sources`. A `given` map leaves things about where they are, so
+    that it holds far from its anchors too.
     """
 
     nodes: np.ndarray
@@ -36,6 +37,7 @@ class Piece(NamedTuple):
     weights: np.ndarray
     jacobian: np.ndarray
     probability: float = 1.0
+    given: bool = False
 
     def warp(self) -> Warp:
         return Warp.fit(self.sources, self.targets, self.weights, self.jacobian)
@@ -85,16 +87,24 @@ class Registration:
     @classmethod
     def of_poses(cls, problem: Problem, found: list[Accepted[ObjectPose]]) -> "Registration":
         """One piece for each pose."""
-        parts = [
-            cls.of_links(problem, pose.links, pose.belief, pose.jacobian, probability)
-            for pose, probability in ((piece.hypothesis, piece.probability) for piece in found)
-        ]
-        links, chances = (np.concatenate(column) for column in zip(*((p.links, p.confidence) for p in parts)))
-        return cls([part.pieces[0] for part in parts], links, chances)
+        poses, pieces = [piece.hypothesis for piece in found], []
+        for pose, piece in zip(poses, found):
+            pieces.append(
+                Piece(
+                    pose.a.nodes[pose.pairs[:, 0]],
+                    *pose.points,
+                    pose.belief,
+                    pose.jacobian,
+                    piece.probability,
+                    pose.given,
+                )
+            )
+        return cls(pieces, *map(np.concatenate, zip(*(pose.links() for pose in poses))))
 
     @classmethod
     def in_place(cls, problem: Problem, probability: float = 1.0) -> "Registration":
-        return cls.of_links(problem, no_links(), np.empty(0), np.eye(problem.a.ndim), probability)
+        none, ndim = np.empty((0, problem.a.ndim)), problem.a.ndim
+        return cls([Piece(np.empty(0, int), none, none, np.empty(0), np.eye(ndim), probability, given=True)])
 
 
 def register(problem: Problem) -> Registration | Refusal:

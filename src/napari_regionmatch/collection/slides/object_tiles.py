@@ -140,14 +140,14 @@ def _plan(
     centres = a.moments.centroid[:-1] / a.spacing
     reach = np.minimum(_reach(a), _WIDEST * tile_sides(tile, a.spacing))
     context = _CONTEXT * Cloud(a, np.flatnonzero(a.mask_index == a.mask_index[start.links[0, 0]])).pitch
-    pieces = owners(warps, centres * a.spacing)
+    pieces, partners = owners(warps, centres * a.spacing), np.full(len(a), -1)
+    partners[start.links[:, 0]] = start.links[:, 1]
     tiles, tile_of = list[ObjectTile](), np.full(len(a), -1)
     for number, (piece, warp) in enumerate(zip(start.pieces, warps)):
         linear = warp.affine.linear * a.spacing / np.array(b.spacing)[:, None]
         sides = tile_sides(tile, a.spacing, linear)
         margin = np.minimum(context / np.array(a.spacing), sides / 2)
         objects = np.flatnonzero(pieces == number)
-        links = start.links[np.isin(start.links[:, 0], piece.nodes)]
         cells = pd.DataFrame((centres[objects] // sides).astype(int))
         for rows in cells.groupby(list(cells)).indices.values():
             own = objects[rows]
@@ -165,7 +165,7 @@ def _plan(
             far_box = box_around(landed, room, b.shape)
             if np.ptp(far_box, 0).min() == 0:
                 continue
-            names = names_of(a, links[anchors, 0]), names_of(b, links[anchors, 1])
+            names = names_of(a, piece.nodes[anchors]), names_of(b, partners[piece.nodes[anchors]])
             pose = piece.weights[anchors], warp.affine.linear, piece.probability
             tile_of[own] = len(tiles)
             tiles.append(ObjectTile((box, far_box), (a.spacing, b.spacing), names, *pose))

@@ -26,7 +26,7 @@ from .simulation import MaskPair
 
 # Features that are log-likelihood ratios, so that 1 is the weight to expect. It is 0 for the others.
 _RATIOS = {"position", "size", "shape", "intensity", "presence", "support", "rarity", "room", "readiness"}
-_SPREADS = 1.0, 0.2  # of the prior of the other weights, and of those
+_SPREADS = 1.0, 0.1  # of the prior of the other weights, and of those
 # By the second pass the truth no longer shows in the features, while the pair's rates are still true.
 _PASSES = 2
 _ON_TRACK = 0.75  # the share of right links below which the map has failed, which no weights mend
@@ -45,24 +45,24 @@ class KnownPair(NamedTuple):
 def mask_pairs(count: int, rng: Generator) -> Iterator[tuple[MaskPair, bool]]:
     """Pairs of all kinds, and whether each is two frames of a recording."""
     for k in range(count):
-        ndim, kind = 2 + (k % 5 == 4), k % 8
+        ndim, kind = 2 + (k % 5 == 4), k % 9
         objects = int(rng.integers(40, 300))
         if kind < 4:
             pair = simulation.living(
                 rng, objects, ndim, *((1.0, 1) if kind == 3 else (None, rng.choice([1, 2])))
             )
         elif kind == 4:
-            pair = simulation.sections(rng, objects + 60)
+            pair = (simulation.sections if k % 2 else simulation.footprints)(rng, objects + 100)
         elif kind == 5:
             pair = simulation.grown(simulation.living(rng, objects + 60, ndim, 1.0).labels_a, rng)
         else:
             fixed = (
                 simulation.sections(rng, 350)
-                if k % 3 == 0
+                if k % 4 == 0
                 else simulation.living(rng, 350, ndim, rng.choice([0.3, 0.6, 1, 1]))
             )
             pair = simulation.resegmented(fixed.labels_a, rng)
-        replaced = rng.random() < (0.04 if kind < 4 else 0.2)
+        replaced = rng.random() < (0.04 if kind < 6 else 0.4)
         yield simulation.partly_replaced(pair, rng) if replaced else pair, kind < 4 and not replaced
 
 
@@ -70,14 +70,14 @@ def known_objects(count: int, rng: Generator) -> Iterator[KnownPair]:
     """Masks, some with images or with nuclei, and the centres of some of them."""
     for k, (pair, recorded) in enumerate(mask_pairs(count, rng)):
         masks = [[labels] for labels in (pair.labels_a, pair.labels_b)]
-        if k % 3 == 1 and recorded and np.mean(pair.labels_a > 0) > 0.5:
+        if k % 4 == 1 and recorded and np.mean(pair.labels_a > 0) > 0.5:
             masks = [[labels, simulation.nuclei(labels, rng)] for (labels,) in masks]
         images = simulation.stained(pair, rng) if k % 7 == 0 else (None, None)
         a, b = (build_tree(image, labels=labels) for image, labels in zip(images, masks))
         links, doubtful = (_as_nodes(a, b, rows) for rows in (pair.links, pair.doubtful))
         settings = Settings(tracking=bool(recorded and rng.random() < 0.6))
         yield _started(Problem.whole(a, b, settings), links, doubtful, rng)
-        if k % 3 == 0 and k % 8 != 3 and a.n_masks == 1:
+        if k % 4 == 0 and k % 9 != 3 and a.n_masks == 1:
             nodes = [np.flatnonzero(tree.mask_index == 0) for tree in (a, b)]
             points = [tree_of_points(tree.moments.centroid[own]) for tree, own in zip((a, b), nodes)]
             links, doubtful = (

@@ -12,7 +12,7 @@ from ..belief_propagation import BeliefGraph
 from ..candidates import Candidates
 
 _FORCED = 60.0  # log odds that settle a candidate either way
-_MOST_STEPS = 60
+_MOST_STEPS = 150
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,5 +69,5 @@ def most_likely_weights(
             value, slopes = value - factor * total, slopes - factor * (chances @ choices.features)
         return value, slopes @ axes
 
-    options = {"maxfun": _MOST_STEPS, "maxcor": 30, "gtol": 0.02, "ftol": 1e-5}
+    options = {"maxfun": _MOST_STEPS, "maxcor": 30, "gtol": 0.02, "ftol": 1e-7}
     return start + axes @ optimize.minimize(loss, 0 * start, jac=True, method="L-BFGS-B", options=options).x

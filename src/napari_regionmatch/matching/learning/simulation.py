@@ -178,6 +178,20 @@ def sections(rng: Generator, count: int = 200) -> MaskPair:
     return MaskPair.of(cuts[0], cuts[1], np.c_[1 : count + 1, 1 : count + 1])
 
 
+def footprints(rng: Generator, count: int = 400) -> MaskPair:
+    """Cells at several depths, so that they overlap in the picture. Each session shows only some of them."""
+    radii, active = rng.uniform(4, 7) * np.exp(rng.normal(0, 0.2, count)), rng.uniform(0.6, 0.9)
+    side = int(np.sqrt(np.pi * (radii**2).sum() / rng.uniform(0.3, 1)))
+    centres, shapes = jostled(rng.uniform(0, side, (count, 2)), radii, 0.35), stretches(count, 2, 0.2, rng)
+    sessions, change = [], rng.uniform(0.03, 0.12)
+    for _ in "ab":
+        sizes = radii * np.exp(rng.normal(0, change, count)) * np.where(rng.random(count) < active, 1, 1e-3)
+        moved = centres + rng.normal(0, change, (count, 2)) * radii[:, None]
+        axes = stretches(count, 2, change, rng) @ shapes * sizes[:, None, None]
+        sessions.append(paint((side, side), moved, axes, rng, change / 2))
+    return MaskPair.of(sessions[0], sessions[1], np.c_[1 : count + 1, 1 : count + 1])
+
+
 def resegmented(source: np.ndarray, rng: Generator) -> MaskPair:
     """One fixed specimen, seen in part and segmented twice: objects are cut, joined, recut and missed."""
     pixels, radius, harm = _pixels(source), _radius(source), rng.random()
@@ -209,7 +223,10 @@ def resegmented(source: np.ndarray, rng: Generator) -> MaskPair:
     a = _within(_without(source, 0.02 + 0.25 * harm, rng), along < 1 - margin)
     b = _within(_without(other, 0.02 + 0.25 * harm, rng), along > margin)
     b = bent(
-        bent(b, 25 * radius, (0.2 + harm) * radius, rng), 1.5 * radius, rng.uniform(0, 0.17) * radius, rng
+        bent(b, 25 * radius, (0.2 + harm) * radius, rng),
+        1.5 * radius,
+        rng.choice([0, 0.08, 0.12, 0.16]) * radius,
+        rng,
     )
     return MaskPair.of(a, b, links[share > 0.35], links[(share > 0.15) & (share <= 0.35)])
 

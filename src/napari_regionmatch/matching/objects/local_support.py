@@ -12,7 +12,7 @@ from ...tree.neighbours import nearest
 from .placement import Placement
 
 _NEIGHBOURS = 8
-_COUPLING = 0.8  # the most log odds that one neighbour gives
+_COUPLING = 1.0  # the most log odds that one neighbour gives
 _ROUNDS = 4
 # How much less often an object has no fitting partner in shared tissue than elsewhere: if it faces a gap, and
 # if strangers cover it.
@@ -21,7 +21,7 @@ _UNKNOWN = 0.5  # the chance of any claim in a place where the map has no suppor
 _REACH = 2.0  # pitches within which a stranded object of the other side could be the partner
 
 
-def shared_odds(cloud: Cloud, fits: np.ndarray, covered: np.ndarray, prior: float) -> np.ndarray:
+def shared_odds(cloud: Cloud, fits: np.ndarray, covered: np.ndarray, prior: np.ndarray | float) -> np.ndarray:
     """The log odds that each object lies in shared tissue. `fits` sums its candidates' likelihood ratios."""
     around = cloud.neighbours[:, :_NEIGHBOURS]
     missing = np.interp(covered, (0, 1), _MISSING)

@@ -16,15 +16,17 @@ from ...progress import report
 from .comparison import ONE_TO_ONE, TANGLE, GroupComparison
 from .local_support import shared_odds
 from .turnover import frequency, loss_rates, readiness
-from .variation import Variation
+from .variation import CUT_SHIFT, Variation
 
 # A cut, a lost piece or the border spoils a cue now and then, so none can veto a pair alone.
 _SPOILED, _SPOILED_AT_EDGE = -2.5, -1.0
 #: The share of an object that lies outside its partner, in each regime.
 REGIMES = {"tight": 0.06, "still": 0.15, "moving": 0.35, "apart": 0.8}
 _SHARED, _SHARED_IF_TRACKING = 0.3, 4.0  # prior log odds that an object lies in shared tissue
-_MERGER_ODDS = -2.0  # against one-to-one pairs, before the rates are known
-_NESTED = 3.0  # the likelihood ratio of one object lying wholly in another
+# Among the many mergers around a place, one fits by luck: about the log of their number.
+_MERGER_COST, _MEMBER_COST, _MOST_COSTLY = 0.5, 0.3, 4
+_BEYOND = 1.0  # what that loses where a map that was searched for has no anchors
+_COVERED = 0.7
 _UNANCHORED = 4.0  # by how many times the variance of moves grows where no neighbour has a partner
 _BROAD, _WITHIN = 0.6, 0.7  # shares of overlap: past the first it is no sliver, past the second nested
 
@@ -35,6 +37,7 @@ class ObjectFeatures:
 
     pairs: GroupComparison
     later: int | None
+    extrapolated: bool
 
     @cached_property
     def variation(self) -> Variation:
@@ -51,15 +54,22 @@ class ObjectFeatures:
     @cached_property
     def shared(self) -> list[np.ndarray]:
         """For A and for B, each object's chance of lying in tissue that both show."""
-        placement, prior = self.pairs.placement, _SHARED if self.later is None else _SHARED_IF_TRACKING
-        fits = np.exp(
-            np.minimum(self.whole + self.variation.spread.clip(0) + _MERGER_ODDS * (self.pairs.extra > 0), 20)
+        pairs, placement, groups = self.pairs, self.pairs.placement, self.pairs.groups
+        luck = (
+            (pairs.extra > 0)
+            * pairs.ndim
+            * (_MERGER_COST + _MEMBER_COST * np.minimum(pairs.extra, _MOST_COSTLY))
         )
-        groups = self.pairs.groups
-        fits += _NESTED * (groups.holds @ (placement.share(groups.links) > 0.9)) * (self.pairs.extra == 0)
+        fits = np.exp(np.minimum(self.whole - luck, 20))
+        priors = [
+            _SHARED_IF_TRACKING if self.later is not None else _SHARED - _BEYOND * self.extrapolated * lack
+            for lack in self._unanchored
+        ]
         return [
             expit(shared_odds(cloud, fits @ members, covered, prior))
-            for cloud, members, covered in zip((placement.a, placement.b), groups.members, placement.covered)
+            for cloud, members, covered, prior in zip(
+                (placement.a, placement.b), groups.members, placement.covered, priors
+            )
         ]
 
     @cached_property
@@ -75,10 +85,11 @@ class ObjectFeatures:
             1 - shared * (1 - loss_rates(pairs, side, shared, self.later))
             for side, shared in enumerate(self.shared)
         ]
-        unsure = variation.move_variance * _UNANCHORED * self._unanchored()
+        unsure = variation.move_variance * _UNANCHORED * pairs.mean(0, self._unanchored[0] ** 2)
         cues = {
             "position": np.logaddexp(
-                variation.position(unsure), variation.position(unsure + pairs.radii**2 / 4) + spoiled
+                variation.position(unsure),
+                variation.position(unsure + (CUT_SHIFT * pairs.radii) ** 2) + spoiled,
             ),
             "whole": np.logaddexp(self.whole, 0),
         }
@@ -88,7 +99,7 @@ class ObjectFeatures:
             "support": np.log(self.support),
             "edge": pairs.at_edge * 1.0,
             "members": pairs.extra,
-            "rarity": frequency(pairs, self.later, self.shared),
+            "rarity": frequency(pairs, self.later, self._overrun),
             "room": variation.spread,
         }
         features, blends = {"intensity": np.logaddexp(variation.intensity, _SPOILED)}, {"apart": 1.0}
@@ -119,7 +130,8 @@ class ObjectFeatures:
         pairs, (a, b), groups = self.pairs, self.pairs.sides, self.pairs.groups
         common = groups.holds @ pairs.placement.common(groups.links)
         iou, plural = common / np.maximum(a.area + b.area - common, common), pairs.kinds != ONE_TO_ONE
-        share, disputed = pairs.placement.share(groups.links), 1 - self.support
+        share, disputed = pairs.placement.share(groups.links), self._disputed()
+        strangers = np.log1p(100 * np.divide(self._overrun, groups.counts))
         return {
             "iou": iou,
             "merger_iou": iou * plural,
@@ -128,16 +140,40 @@ class ObjectFeatures:
             "depth": groups.holds @ np.log1p(share / self.variation.slip),
             "tangle": (pairs.kinds == TANGLE) * 1.0,
             "contacts": groups.holds @ self._kept_contacts() * ~plural,
-            "disputed": disputed * pairs.extra,
+            "strangers": strangers @ (groups.sizes - iou) / 2,
+            "disputed": disputed * (1 - iou),
+            "merger_disputed": disputed * pairs.extra,
             "adrift": disputed * (groups.holds @ self._adrift()),
         }
 
-    def _unanchored(self) -> np.ndarray:
-        """(K,) from 0 to 1, how far the share of neighbours with partners falls short of the usual."""
-        matched, around = self.pairs.matched[0], self.pairs.placement.a.neighbours
-        near = (matched[around].sum(1) + 1) / (around.shape[1] + 1)
-        usual = (matched @ near + 1) / (matched.sum() + 1)
-        return self.pairs.mean(0, np.maximum(1 - near / usual, 0) ** 2)
+    @cached_property
+    def _overrun(self) -> list[float]:
+        """For A and for B, how many objects of shared tissue have no partner, though others cover them."""
+        placement = self.pairs.placement
+        return [
+            float(((covered > _COVERED) & ~edge) @ (shared * (1 - matched)))
+            for covered, edge, shared, matched in zip(
+                placement.covered, placement.at_edge, self.shared, self.pairs.matched
+            )
+        ]
+
+    def _disputed(self) -> np.ndarray:
+        """(K,) from 0 to 1, how near each is to a patch where both sides have objects that do not fit."""
+        placement = self.pairs.placement
+        near = [
+            ((1 - shared) * covered)[cloud.neighbours].sum(1)
+            for cloud, shared, covered in zip((placement.a, placement.b), self.shared, placement.covered)
+        ]
+        return np.tanh(np.maximum(*map(self.pairs.mean, (0, 1), near)) / 2)
+
+    @cached_property
+    def _unanchored(self) -> list[np.ndarray]:
+        """For A and for B, from 0 to 1, how far the share of neighbours with partners falls short of the usual."""
+        lacks, placement = [], self.pairs.placement
+        for matched, cloud in zip(self.pairs.matched, (placement.a, placement.b)):
+            near = (matched[cloud.neighbours].sum(1) + 0.5) / (cloud.neighbours.shape[1] + 0.5)
+            lacks.append(np.maximum(1 - near * (matched.sum() + 1) / (matched @ near + 1), 0))
+        return lacks
 
     def _imbalance(self) -> np.ndarray:
         """(K,) the log of how far the mean size of a merger's members exceeds their geometric mean."""

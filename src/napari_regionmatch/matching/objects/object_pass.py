@@ -115,7 +115,11 @@ class ObjectPass:
             groups = propose(placement, believed, self._pinned(placement).groups, self.problem.may_merge)
             pairs = GroupComparison(placement, groups, believed.carried_to(groups))
             features.append(
-                ObjectFeatures(pairs, int(not self.problem.backward) if settings.tracking else None)
+                ObjectFeatures(
+                    pairs,
+                    int(not self.problem.backward) if settings.tracking else None,
+                    not self.pieces[0].given,
+                )
             )
         return features
 

@@ -3,10 +3,11 @@
 import numpy as np
 from scipy.special import expit, logit
 
-from .comparison import MERGE, SPLIT, TANGLE, GroupComparison
+from .comparison import MERGE, ONE_TO_ONE, SPLIT, TANGLE, GroupComparison
 
 # Made-up counts that steady the real ones.
-_SINGLES, _BROODS_OF_TWO, _TANGLES = 10.0, 0.5, 0.1
+_SINGLES, _BROODS_OF_TWO = 10.0, 0.5
+_TANGLES = 0.3
 _ONE_MORE = 0.15  # how much rarer a brood is, at least, than one that is smaller by one
 _LOST, _SEEN = np.array([0.5, 1.5]), np.array([10, 5])  # away from the border, and at it
 # A fusion can pass for a loss, and a birth from nothing for a division. In a recording, where the `later`
@@ -14,17 +15,15 @@ _LOST, _SEEN = np.array([0.5, 1.5]), np.array([10, 5])  # away from the border, 
 _UNNATURAL = 0.5
 # Where a packed tissue closes over the cells that leave it, most look as if one neighbour had swallowed them.
 _ABSORBED = 4.0  # such seeming fusions, for each cell that plainly left
-_COVERED = 0.8
 _LEAST_FUSED = 0.02
 _NO_BIAS = 5  # objects of the usual size, among those of each fate
 
 
-def frequency(pairs: GroupComparison, later: int | None, shared: list[np.ndarray]) -> np.ndarray:
+def frequency(pairs: GroupComparison, later: int | None, overrun: list[float]) -> np.ndarray:
     """(K,) the log of the share of groups that have each candidate's numbers of objects."""
     chances, brood = pairs.chances, np.where(pairs.kinds == TANGLE, 1, pairs.groups.sizes.max(0))
     counts = np.zeros((4, brood.max(initial=2) + 1))
     np.add.at(counts, (pairs.kinds, brood), chances)
-    overrun = [_overrun(pairs, side, shared[side]) for side in (0, 1)]
     emptied = int(overrun[1] > overrun[0]) if later is None else 1 - later
     absorbed, fusions = (
         _ABSORBED * max(overrun[emptied] - overrun[1 - emptied], 0),
@@ -34,8 +33,10 @@ def frequency(pairs: GroupComparison, later: int | None, shared: list[np.ndarray
     if later is not None:  # in a recording, it is by division that objects get more
         births, surplus = counts[(MERGE, SPLIT)[later]], np.diff(pairs.groups.counts)[0] * (2 * later - 1)
         births[2] += max(surplus - births[1:] @ np.arange(len(births) - 1), 0)
-    counts[:, 1] += _SINGLES, 0, 0, _TANGLES
+    counts[ONE_TO_ONE, 1] += _SINGLES
     counts[[SPLIT, MERGE], 2] += _BROODS_OF_TWO
+    # Any misfit can pass for a recut, so their own count is not believed. A recut both cuts and joins.
+    counts[TANGLE, 1] = _TANGLES * counts[[SPLIT, MERGE]].sum(1).min()
     with np.errstate(divide="ignore"):
         steps = np.arange(counts.shape[1]) * np.log(_ONE_MORE)
         smoothed = np.logaddexp.accumulate(np.log(counts) - steps, axis=1) + steps
@@ -47,7 +48,7 @@ def readiness(pairs: GroupComparison) -> np.ndarray:
     odds = np.zeros(len(pairs.chances))
     for side, kind in enumerate((SPLIT, MERGE)):
         sizes, own = pairs.mean(side, _standard_sizes(pairs, side)), pairs.kinds == kind
-        for among in (own, pairs.kinds == 0):
+        for among in (own, pairs.kinds == ONE_TO_ONE):
             bias = pairs.shrunk_mean(sizes, among, 0, _NO_BIAS)
             odds += among * bias * (sizes - bias / 2)
     return odds
@@ -62,13 +63,6 @@ def loss_rates(pairs: GroupComparison, side: int, shared: np.ndarray, later: int
     )
     bias = (lost * (1 - edge)) @ sizes / (lost @ (1 - edge) + _NO_BIAS)
     return expit(logit(rates[edge]) + (1 - edge) * bias * (sizes - bias / 2))
-
-
-def _overrun(pairs: GroupComparison, side: int, shared: np.ndarray) -> float:
-    """How many objects have no partner, though the other side's objects cover their place."""
-    placement = pairs.placement
-    covered = placement.covered[side] > _COVERED
-    return float((covered & ~placement.at_edge[side]) @ (shared * (1 - pairs.matched[side])))
 
 
 def _standard_sizes(pairs: GroupComparison, side: int) -> np.ndarray:

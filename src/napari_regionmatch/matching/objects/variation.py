@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.special import gammaln
+from scipy.special import expit, gammaln
 
 from ...registration.objects.cloud import anisotropy
 from ...registration.objects.student_t import (
@@ -24,6 +24,8 @@ from .comparison import MERGE, ONE_TO_ONE, SPLIT, GroupComparison
 # Guesses that hold until a few pairs say otherwise, and floors that pixels put under any estimate.
 _MOVE, _LEAST_MOVE = 0.15, 0.03  # radii
 _LEAST_RESIZE, _LEAST_RESHAPE, _LEAST_RETONE = 0.015, 0.01, 0.1
+CUT_SHIFT = 0.5  # radii by which a lost piece moves a centre
+_INTACT = 1.5  # the log odds against that
 _REGROWTH = 0.12  # how much the log radius of a brood may differ from its mother's
 _UNIFORM = 0.03  # a spread of log radii that no growing and dividing population has
 _SPREAD = 0.7  # of the log of how far a brood's members lie apart
@@ -39,6 +41,21 @@ class Variation:
     pairs: GroupComparison
 
     @cached_property
+    def _intact(self) -> np.ndarray:
+        """Each candidate's chance, less the share in which a lost piece has moved a centre.
+
+        Otherwise cut objects would widen the estimates until strangers fit too.
+        """
+        pairs, ndim, rows = self.pairs, self.pairs.ndim, self.pairs.sample
+        squared, weights = (pairs.offsets**2).sum(1) / pairs.radii**2, pairs.chances
+        variance = (np.median(squared[rows]) / ndim / 2 if len(rows) else _MOVE**2) + _LEAST_MOVE**2
+        for _ in range(3):
+            odds = log_density(squared, variance, ndim) - log_density(squared, variance + CUT_SHIFT**2, ndim)
+            weights = pairs.chances * expit(odds + _INTACT)
+            variance = fit_variance(squared[rows], weights[rows], ndim, _MOVE**2 / 9) + _LEAST_MOVE**2
+        return weights
+
+    @cached_property
     def _misses(self) -> tuple[np.ndarray, np.ndarray]:
         """Squared distances between the sides' centres, evened out over directions, and their variances."""
         pairs, ndim = self.pairs, self.pairs.ndim
@@ -46,16 +63,18 @@ class Variation:
         squared = (pairs.offsets**2).sum(1)
         variance = self._variance(squared, ndim, (_MOVE * typical) ** 2) + (_LEAST_MOVE * typical) ** 2
         scaled = pairs.offsets[rows] / np.sqrt(variance[rows, None])
-        weights = pairs.chances[rows] * robust_weights((scaled**2).sum(1), ndim)
+        weights = self._intact[rows] * robust_weights((scaled**2).sum(1), ndim)
         shape = (scaled.T * weights) @ scaled + _PATIENCE * np.eye(ndim)
         shape /= np.linalg.det(shape) ** (1 / ndim)
         squared = ((pairs.offsets @ np.linalg.inv(shape)) * pairs.offsets).sum(1)
 
         excess = squared / variance / ndim * robust_weights(squared / variance, ndim)
-        of_mergers = pairs.shrunk_mean(excess, pairs.kinds != ONE_TO_ONE, 1, 3)
         members, around = pairs.groups.members[0], pairs.placement.a.neighbours
-        found, count = (((pairs.chances * values) @ members)[around].sum(1) for values in (excess, 1))
-        usual = pairs.shrunk_mean(excess, pairs.kinds == ONE_TO_ONE, 1, 3)
+        found, count = (((self._intact * values) @ members)[around].sum(1) for values in (excess, 1))
+        usual, of_mergers = (
+            (self._intact[among] @ excess[among] + 3) / (self._intact[among].sum() + 3)
+            for among in (pairs.kinds == ONE_TO_ONE, pairs.kinds != ONE_TO_ONE)
+        )
         local = pairs.mean(0, (found + _PATIENCE * usual) / (count + _PATIENCE))
         return squared, variance * local * np.where(pairs.kinds == ONE_TO_ONE, 1, of_mergers / usual)
 
@@ -145,7 +164,7 @@ class Variation:
         pairs, (a, b) = self.pairs, self.pairs.sides
         covered = pairs.groups.holds @ pairs.placement.common(pairs.groups.links) / np.minimum(a.area, b.area)
         radii = np.minimum(*(side.radius[k] for side, k in zip(pairs.placement.bodies, pairs.groups.links.T)))
-        variance = self._variance((1 - np.minimum(covered, 1)) ** 2, 1, _SLIP**2, radii=radii)
+        variance = self._variance((1 - np.minimum(covered, 1)) ** 2, 1, _SLIP**2, radii=radii, trend=-2)
         return np.sqrt(variance).clip(_LEAST_SLIP, 1)
 
     def _likeness(self, squared: np.ndarray, freedom: int, by_chance: float, least: float) -> np.ndarray:
@@ -161,11 +180,12 @@ class Variation:
         guess: float,
         among: np.ndarray | None = None,
         radii: np.ndarray | None = None,
+        trend: float = 0.0,
     ) -> np.ndarray:
         """Of the candidates' residuals, as a power of the radius: at their own radii, or at `radii`."""
         pairs = self.pairs
         rows = pairs.sample if among is None else pairs.sample[among[pairs.sample]]
-        weights, log_radii = pairs.chances[rows], np.log(pairs.radii[rows])
-        power, middle = size_trend(squared[rows], weights, log_radii)
+        weights, log_radii = self._intact[rows], np.log(pairs.radii[rows])
+        power, middle = size_trend(squared[rows], weights, log_radii, trend)
         variance = fit_variance(squared[rows] / np.exp(power * (log_radii - middle)), weights, freedom, guess)
         return variance * np.exp(power * (np.log(pairs.radii if radii is None else radii) - middle))

@@ -108,6 +108,28 @@ class Cloud:
         faces = members @ self.tree.contacts @ members.T
         return (faces - sparse.diags_array(faces.diagonal()) > 0).astype(float)
 
+    @cached_property
+    def is_packed(self) -> bool:
+        """Whether the objects touch all round, as in a sheet."""
+        return self.tree.has_pixels and self.contacts.nnz > 3 * len(self)
+
+    @cached_property
+    def adjacency(self) -> sparse.csr_array:
+        """(n, n) ones where two objects touch or, if they are not packed, are next to each other."""
+        if self.is_packed:
+            return self.contacts
+        near = self.neighbours[:, : 4 * self.tree.ndim - 3]
+        rows = np.arange(len(self)).repeat(near.shape[1])
+        one_way = sparse.csr_array((np.ones(near.size), (rows, near.ravel())), (len(self),) * 2)
+        return (one_way + one_way.T > 0).astype(float)
+
+    @cached_property
+    def members(self) -> sparse.csr_array:
+        """(n, nodes of the tree) ones at the nodes that each object is made of."""
+        return sparse.csr_array(
+            (np.ones(len(self)), self.nodes, np.arange(len(self) + 1)), (len(self), len(self.tree))
+        )
+
     def index_of(self, nodes: np.ndarray) -> np.ndarray:
         """Where nodes of the tree are in this cloud, or -1."""
         places = np.full(len(self.tree) + 1, -1)  # the last serves the background, -1

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
+from scipy import sparse
 
 from ..judge import Hypothesis, Trial
 from ..moving_least_squares import Warp
@@ -56,10 +57,11 @@ class ObjectPose(Hypothesis):
             self, a=self.b, b=self.a, pairs=self.pairs[:, ::-1], jacobian=np.linalg.pinv(self.jacobian)
         )
 
-    @property
-    def links(self) -> np.ndarray:
-        """The pairs as nodes of the two trees."""
-        return np.c_[self.a.nodes[self.pairs[:, 0]], self.b.nodes[self.pairs[:, 1]]]
+    def links(self) -> tuple[np.ndarray, np.ndarray]:
+        """The (L, 2) nodes of the two trees that the pairs join, and the belief in each."""
+        a, b = self.a.members[self.pairs[:, 0]], self.b.members[self.pairs[:, 1]]
+        links = (a.T @ sparse.diags_array(self.belief) @ b).tocoo()
+        return np.stack(links.coords, 1).astype(np.int64), np.minimum(links.data, 1)
 
     @cached_property
     def points(self) -> tuple[np.ndarray, np.ndarray]:

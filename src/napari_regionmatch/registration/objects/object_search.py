@@ -7,10 +7,14 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from ...settings import Settings
+from ...tree.links import no_links
 from ...tree.neighbours import nearest
 from ..judge import Accepted, Refusal, judge
+from .clones import Clones
 from .cloud import Cloud
+from .growth_seeds import affine_triangles, upright
 from .object_pose import ObjectPose
+from .outline_overlap import HANDFUL
 from .propagation import Propagator
 from .resumed_propagation import extended, lonely
 from .triangle_hashing import Seeds, TriangleIndex, centred, flipped, in_place, shifted, through, turned
@@ -53,6 +57,17 @@ def search_objects(
     return [replace(piece, hypothesis=piece.hypothesis.inverse) for piece in found]
 
 
+def _search_clones(a: Cloud, b: Cloud, settings: Settings) -> list[Accepted[ObjectPose]] | Refusal:
+    """The pose of a tissue whose cells have divided. Either side may be the later one."""
+    found: list[Accepted[ObjectPose]] | Refusal = Refusal.TOO_FEW
+    for mothers, daughters in sorted([(a, b), (b, a)], key=lambda sides: len(sides[0])):
+        if len(mothers) > 3 and len(daughters) > 3 and isinstance(found, Refusal):
+            found = _CloneSearch(mothers, Clones.of(daughters), settings, no_links()).run(0)
+            if not isinstance(found, Refusal) and mothers is b:
+                return [replace(piece, hypothesis=piece.hypothesis.inverse) for piece in found]
+    return found
+
+
 class _Search:
     """From the smaller cloud, `a`, into the larger."""
 
@@ -78,6 +93,10 @@ class _Search:
         for number, effort in enumerate(_ROUNDS[:rounds]):
             if number == 1 and not pieces:
                 self._try(turned(self.a, self.b))
+            if number == 2 and not pieces and self.settings.mergers:
+                grown = _search_clones(self.a, self.b, self.settings)
+                if not isinstance(grown, Refusal):
+                    return grown
             for _ in range(_MAX_PIECES):
                 before = len(pieces)
                 self._search(effort, pieces)
@@ -115,13 +134,17 @@ class _Search:
         self.challenged.append(pose)
         middle = np.argmin(np.linalg.norm(pose.points[0] - pose.points[0].mean(0), axis=1), keepdims=True)
         before = len(self.poses)
-        self._try(shifted(pose, middle, self.b.neighbours[pose.pairs[middle[0], 1]]), decoy=True)
+        self._try(shifted(pose, middle, self._beside(pose, middle[0])), decoy=True)
         if len(self.challenged) == 1 and any(
             d.snug and d.evidence > self.needed for d in self.poses[before:]
         ):
             # The true overlap may be small, so start from the ends of the pose too.
             rows = np.r_[middle, pose.points[0].argmin(0), pose.points[0].argmax(0)]
             self._try(shifted(pose, rows, self.rng.permutation(len(self.b))[:_EVERY_SHIFT]))
+
+    def _beside(self, pose: ObjectPose, row: int) -> np.ndarray:
+        """The objects of B next to that of one pair."""
+        return self.b.neighbours[pose.pairs[row, 1]]
 
     def _try_given_pose(self) -> None:
         """As it lies; and flipped within its own outline and layers, to see what those alone would give."""
@@ -211,3 +234,28 @@ class _Search:
         """The objects of A, and of B, with no paired object near them."""
         pairs = np.concatenate([np.empty((0, 2), int), *(piece.pairs for piece in pieces)])
         return lonely(self.a, pairs[:, 0], 0), lonely(self.b, pairs[:, 1], 0)
+
+
+class _CloneSearch(_Search):
+    """From mothers into the clones of the other side."""
+
+    b: Clones
+
+    def run(self, rounds: int) -> list[Accepted[ObjectPose]] | Refusal:
+        searched = self.needed
+        for source in (upright, affine_triangles):
+            seeds = source(self.a, self.b)
+            few = source is upright and len(self.a) <= HANDFUL
+            self.needed = float(np.log1p(len(seeds.objects))) + _IF_GIVEN if few else searched
+            self._try(seeds)
+            # In layered tissue, any pose that keeps the layers finds clones that fit. The runners-up show how well.
+            wrong = sorted((pose.evidence for pose in self.poses if pose.evidence < searched), reverse=True)
+            needed = 2 * np.mean(wrong[1:3]) + 4 if len(wrong) > 2 else 0
+            self.poses = [replace(pose, needed=max(pose.needed, needed)) for pose in self.poses]
+            if not isinstance(found := self._judged(), Refusal):
+                return extended(self.propagator, found[:1])[:1]
+        return found
+
+    def _beside(self, pose: ObjectPose, row: int) -> np.ndarray:
+        rows = pose.rows_of(self.a.neighbours[pose.pairs[row, 0]])
+        return pose.pairs[rows[rows >= 0], 1]

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ...progress import report
+from .clones import ANY_SIZE, Clones
 from .cloud import Cloud
 from .object_pose import ObjectPose
 from .propagation_kernels import (
@@ -14,6 +15,7 @@ from .propagation_kernels import (
     Bins,
     Front,
     Objects,
+    Targets,
     advance,
     plant,
     screen,
@@ -23,6 +25,9 @@ from .triangle_hashing import Seeds
 
 _SCREENED = 40  # objects that a seed is screened on
 _STEPS = 50_000  # objects between chances to cancel
+# How partners are expected to differ until the first pairs tell: in pitches, and against strangers' variances.
+_FIRST_MISS, _SIZE_KEPT, _SHAPE_KEPT = 0.16, 0.3, 0.4
+_OF_CLONES = np.array([0.1, 0.06]) ** 2  # position and log radius: among so many, a loose fit says nothing
 _SNUG = 2.5  # nats for the typical pair
 
 
@@ -31,15 +36,14 @@ class Propagator:
 
     def __init__(self, a: Cloud, b: Cloud) -> None:
         self.clouds = a, b
-        self.a, self.b, self.bins = _objects(a), _objects(b), _bins(b)
+        self.a, self.b, self.bins = _objects(a), _targets(a, b), _bins(b)
         ndim, n = a.tree.ndim, len(a)
-        self.chance = np.minimum(chance_variances(a, b), np.maximum(*map(neighbour_variances, (a, b))))
         self.front = Front(
             **{name: np.zeros(n, np.int64) for name in ("state", "queue", "bridges", "parent", "partner")},
             **{name: np.zeros(n) for name in ("belief", "evidence", "health", "reach")},
             landing=np.zeros((n, ndim)),
             jacobian=np.zeros((n, ndim, ndim)),
-            taken=np.zeros(len(b), np.int64),
+            taken=np.zeros(len(b.tree), np.int64),
             cursors=np.zeros(4, np.int64),
             totals=np.zeros(8),
             known=np.zeros(8),
@@ -50,7 +54,7 @@ class Propagator:
         front, totals = self.front, poses[0].noise
         pairs = np.concatenate([pose.pairs for pose in poses])
         front.state[:] = front.taken[:] = front.cursors[:] = 0
-        front.state[pairs[:, 0]], front.taken[pairs[:, 1]] = CLOSED, 1
+        front.state[pairs[:, 0]], front.taken[self.clouds[1].members[pairs[:, 1]].indices] = CLOSED, 1
         front.known[TRIED:] = totals[TRIED:] * min(30 / totals[FOUND], 1)
 
     def is_open(self, index: int) -> bool:
@@ -62,16 +66,14 @@ class Propagator:
         for start in range(0, len(seeds.objects), 5000):
             report("Finding the pose")
             some = seeds.where(np.arange(start, min(start + 5000, len(seeds.objects))))
-            evidence.append(
-                screen(self.a, self.b, self.bins, self.chance, self.front, some, _SCREENED, False)
-            )
+            evidence.append(screen(self.a, self.b, self.bins, self.front, some, _SCREENED, False))
         return np.concatenate(evidence)
 
     def grow(self, seeds: Seeds, k: int, trusted: bool = False) -> ObjectPose:
         """Grow seed `k` as far as it goes. A `trusted` seed was not chosen for its fit, and starts stiff."""
         front = self.front
-        plant(front, seeds, k)
-        while advance(self.a, self.b, self.bins, self.chance, front, _STEPS, -np.inf, trusted):
+        plant(self.b, front, seeds, k)
+        while advance(self.a, self.b, self.bins, front, _STEPS, -np.inf, trusted):
             report("Following the tissue", front.cursors[0] / len(front.state))
         done = front.queue[: front.cursors[0]]
         # Chance matches at the fringe have no support around them.
@@ -98,13 +100,30 @@ def _objects(cloud: Cloud) -> Objects:
         points=np.ascontiguousarray(cloud.points),
         log_radii=np.log(cloud.radii),
         covariances=np.ascontiguousarray(cloud.moments.covariance),
-        log_density=cloud.log_density,
         neighbours=cloud.neighbours,
         chain=chain,
-        lined_up=cloud.clipped @ (cloud.clipped.mean(0) < 0.6),
+        lined_up=_lined_up(cloud),
         pitch=cloud.pitch,
-        field=cloud.field,
     )
+
+
+def _targets(a: Cloud, b: Cloud) -> Targets:
+    chance = chance_variances(a, b)
+    if isinstance(b, Clones):
+        chance[0], guess = ANY_SIZE, np.r_[_OF_CLONES, _SHAPE_KEPT * chance[1]]
+    else:
+        chance = np.minimum(chance, np.maximum(*map(neighbour_variances, (a, b))))
+        guess = np.r_[_FIRST_MISS**2, chance * [_SIZE_KEPT, _SHAPE_KEPT]]
+    return Targets(
+        *(np.ascontiguousarray(b.points), np.log(b.radii), np.ascontiguousarray(b.moments.covariance)),
+        *(b.log_density, _lined_up(b), b.members.indptr.astype(np.int64), b.members.indices.astype(np.int64)),
+        *(b.pitch, b.field, chance, guess),
+    )
+
+
+def _lined_up(cloud: Cloud) -> np.ndarray:
+    """Which objects a border cuts, unless it cuts most of them, as in a thin stack."""
+    return cloud.clipped @ (cloud.clipped.mean(0) < 0.6)
 
 
 def _bins(cloud: Cloud) -> Bins:

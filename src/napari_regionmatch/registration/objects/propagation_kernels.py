@@ -27,12 +27,10 @@ class Objects(NamedTuple):
     points: np.ndarray
     log_radii: np.ndarray
     covariances: np.ndarray
-    log_density: np.ndarray
     neighbours: np.ndarray
     chain: np.ndarray  # (n, 2) previous and next along a path through all objects, which bridges gaps
     lined_up: np.ndarray  # cut by a border, and so in a row with others by no merit of the pose
     pitch: float
-    field: np.ndarray
 
 
 class Bins(NamedTuple):
@@ -44,8 +42,24 @@ class Bins(NamedTuple):
     objects: np.ndarray
 
 
+class Targets(NamedTuple):
+    """B's objects, which may be clones that overlap, and what is expected of them before a growth begins."""
+
+    points: np.ndarray
+    log_radii: np.ndarray
+    covariances: np.ndarray
+    log_density: np.ndarray
+    lined_up: np.ndarray
+    starts: np.ndarray  # object k is made of `nodes[starts[k]:starts[k + 1]]`
+    nodes: np.ndarray
+    pitch: float
+    field: np.ndarray
+    chance: np.ndarray  # the variances of size and shape between strangers
+    guess: np.ndarray  # those of position, in pitches, size and shape between partners
+
+
 class Front(NamedTuple):
-    """The state of a growth. The arrays are per object of A, but for `taken`, which is per object of B."""
+    """The state of a growth. The arrays are per object of A, but for `taken`, which is per node of B."""
 
     state: np.ndarray
     queue: np.ndarray
@@ -71,9 +85,8 @@ EVIDENCE, PEAK, TRIED, FOUND, POSITION, SIZE, SHAPE, BIAS = range(8)
 @kernel
 def screen(
     a: Objects,
-    b: Objects,
+    b: Targets,
     bins: Bins,
-    chance: np.ndarray,
     front: Front,
     seeds: Seeds,
     steps: int,
@@ -82,19 +95,19 @@ def screen(
     """The evidence that each seed gathers in its first `steps`."""
     evidence = np.empty(len(seeds.objects))
     for k in range(len(evidence)):
-        plant(front, seeds, k)
-        advance(a, b, bins, chance, front, steps, _HOPELESS, trusted)
+        plant(b, front, seeds, k)
+        advance(a, b, bins, front, steps, _HOPELESS, trusted)
         evidence[k] = front.totals[EVIDENCE]
     return evidence
 
 
 @kernel
-def plant(front: Front, seeds: Seeds, k: int) -> None:
+def plant(b: Targets, front: Front, seeds: Seeds, k: int) -> None:
     """Clear the last growth, and start one from seed `k`."""
     for slot in range(front.cursors[1]):
         front.state[front.queue[slot]] = UNSEEN
         if slot < front.cursors[0] and front.partner[front.queue[slot]] >= 0:
-            front.taken[front.partner[front.queue[slot]]] = 0
+            _mark(b, front, front.partner[front.queue[slot]], 0)
     for slot in range(front.cursors[3]):
         front.state[front.bridges[slot]] = UNSEEN
     front.cursors.fill(0)
@@ -112,9 +125,8 @@ def plant(front: Front, seeds: Seeds, k: int) -> None:
 @kernel
 def advance(
     a: Objects,
-    b: Objects,
+    b: Targets,
     bins: Bins,
-    chance: np.ndarray,
     front: Front,
     steps: int,
     floor: float,
@@ -136,11 +148,11 @@ def advance(
         here = front.queue[cursors[0]]
         cursors[0] += 1
 
-        noise = (totals[POSITION] + 2 * 0.16**2) / (totals[FOUND] + 2)  # squared, in pitches
+        noise = (totals[POSITION] + 2 * b.guess[0]) / (totals[FOUND] + 2)  # squared, in pitches
         stiffness = min(noise / _STRAIN**2, 1 + totals[FOUND] + 30 * trusted)
         if cursors[0] > 1:
             _predict(a, front, here, stiffness, sums, row)
-        evidence = _pair(a, b, bins, chance, front, here, noise, stiffness, shape, window)
+        evidence = _pair(a, b, bins, front, here, noise, stiffness, shape, window)
         if a.lined_up[here] and front.partner[here] >= 0 and b.lined_up[front.partner[here]]:
             evidence = min(evidence, 0.5 * evidence - 1)
         state[here], front.evidence[here] = DONE, evidence
@@ -206,9 +218,8 @@ def _predict(
 @inner
 def _pair(
     a: Objects,
-    b: Objects,
+    b: Targets,
     bins: Bins,
-    chance: np.ndarray,
     front: Front,
     here: int,
     noise: float,
@@ -235,8 +246,8 @@ def _pair(
 
     found, freedom, unit = totals[FOUND], ndim * (ndim + 1) // 2 - 1, zoom * a.pitch**2
     position = (noise * (1 + 0.3 * max(front.reach[here] - 1, 0) ** 2 / stiffness) + 0.01**2) * unit
-    size = min((totals[SIZE] + 0.6 * chance[0]) / (found + 2) + 1e-4, chance[0])
-    form = min((totals[SHAPE] + 0.8 * chance[1]) / (found + 2) + 1e-4, chance[1])
+    size = min((totals[SIZE] + 2 * b.guess[1]) / (found + 2) + 1e-4, b.chance[0])
+    form = min((totals[SHAPE] + 2 * b.guess[2]) / (found + 2) + 1e-4, b.chance[1])
     expected = a.log_radii[here] + 0.5 * math.log(zoom) + totals[BIAS] / (found + 2)
     for i in range(ndim):
         axis, span = i + 3 - ndim, min(4 * math.sqrt(position), 3 * bins.size)
@@ -252,17 +263,21 @@ def _pair(
                 for i in range(ndim):
                     apart += (b.points[other, i] - landing[i]) ** 2
                     other_trace += b.covariances[other, i, i]
-                if front.taken[other] or apart > 16 * position:
+                larger, taken = b.log_radii[other] - expected, 0
+                if apart > 16 * position:
+                    continue
+                for entry in range(b.starts[other], b.starts[other + 1]):
+                    taken += front.taken[b.nodes[entry]]
+                if taken or larger**2 > 50 * size:
                     continue
                 for i in range(ndim):
                     for j in range(ndim):
                         unlike += (shape[i, j] / trace - b.covariances[other, i, j] / other_trace) ** 2
-                larger = b.log_radii[other] - expected
                 ratio = math.exp(
                     _log_student(apart, position, ndim)
                     - b.log_density[other]
-                    + (_log_student(larger**2, size, 1) - _log_student(larger**2, chance[0], 1))
-                    + (_log_student(unlike, form, freedom) - _log_student(unlike, chance[1], freedom))
+                    + (_log_student(larger**2, size, 1) - _log_student(larger**2, b.chance[0], 1))
+                    + (_log_student(unlike, form, freedom) - _log_student(unlike, b.chance[1], freedom))
                 )
                 total += ratio
                 if ratio > best:
@@ -274,12 +289,8 @@ def _pair(
     totals[TRIED] += 1
     if belief > 0.4:
         apart, larger, unlike = misses
-        front.partner[here], front.belief[here], front.reach[here], front.taken[partner] = (
-            partner,
-            belief,
-            0.0,
-            1,
-        )
+        front.partner[here], front.belief[here], front.reach[here] = partner, belief, 0.0
+        _mark(b, front, partner, 1)
         totals[FOUND] += belief
         totals[POSITION] += belief * _scale_update(apart, position, ndim) * noise / position
         totals[SIZE] += belief * _scale_update(larger**2, size, 1)
@@ -288,6 +299,12 @@ def _pair(
         for i in range(ndim):
             landing[i] += belief * (b.points[partner, i] - landing[i])
     return math.log(ratio)
+
+
+@inner
+def _mark(b: Targets, front: Front, partner: int, taken: int) -> None:
+    for entry in range(b.starts[partner], b.starts[partner + 1]):
+        front.taken[b.nodes[entry]] = taken
 
 
 @inner

@@ -7,6 +7,7 @@ import numpy as np
 from ...tree.neighbours import nearest
 from ..judge import Accepted
 from ..moving_least_squares import owners
+from .clones import Clones
 from .cloud import Cloud
 from .object_pose import ObjectPose
 from .propagation import Propagator
@@ -14,6 +15,8 @@ from .triangle_hashing import Seeds
 
 _STARTS = 150
 _TARGETS = 16
+_DRIFT = 0.35  # by how much the map may miss, for each pitch beyond its anchors
+_RESIZED = 0.12  # by how much a log radius may
 _MARGIN = 5.0  # nats beyond the log of the number of seeds
 
 
@@ -59,9 +62,10 @@ def lonely(cloud: Cloud, paired: np.ndarray, most: int) -> np.ndarray:
 
 def _adjoining(a: Cloud, b: Cloud, pieces: list[ObjectPose], rng: np.random.Generator) -> Seeds:
     """Seeds that pair leftover objects of A and of B, near where the pieces would put them."""
-    starts, targets = (
-        lonely(cloud, paired, 1)
-        for cloud, paired in zip((a, b), np.concatenate([piece.pairs for piece in pieces]).T)
+    paired_a, paired_b = np.concatenate([piece.pairs for piece in pieces]).T
+    starts, of_clones = lonely(a, paired_a, 1), isinstance(b, Clones)
+    targets = (
+        np.flatnonzero(b.members @ b.members[paired_b].sum(0) == 0) if of_clones else lonely(b, paired_b, 1)
     )
     starts = rng.permutation(starts)[: 20 * _STARTS]
     warps = [piece.warp for piece in pieces]
@@ -71,8 +75,11 @@ def _adjoining(a: Cloud, b: Cloud, pieces: list[ObjectPose], rng: np.random.Gene
         landings, jacobians = warp.at(a.points[mine])
         gaps, rim = nearest(warp.index, a.points[mine], 1)
         gaps /= a.pitch
-        distances, others = nearest(b.index, landings, _TARGETS)
-        plausible = (distances < (1 + 0.35 * gaps) * b.pitch) & np.isin(others, targets)
+        distances, others = nearest(b.index, landings, _TARGETS * (1 + 5 * of_clones))
+        zooms = abs(np.linalg.det(jacobians))[:, None] ** (1 / a.tree.ndim)
+        plausible = (distances < (1 + _DRIFT * gaps) * zooms * a.pitch) & np.isin(others, targets)
+        if of_clones:
+            plausible &= abs(np.log(b.radii[others] / (zooms * a.radii[mine, None]))) < _RESIZED
         # Nearest to the piece first, with enough chance in the order to reach further now and then.
         order = np.argsort(gaps[:, 0] * rng.exponential(size=len(gaps)))
         order = order[plausible[order].any(1)][:_STARTS]
@@ -96,7 +103,7 @@ def _attach(pieces: list[Accepted[ObjectPose]], new: Accepted[ObjectPose]) -> No
         gaps = nearest(warp.index, sources, 1)[0][:, 0]
         rim = np.argsort(gaps)[:4]
         misses = np.linalg.norm(warp(sources[rim]) - targets[rim], axis=1)
-        if np.median(misses) < (0.5 + 0.1 * gaps.min() / pose.a.pitch) * pose.b.pitch:
+        if np.median(misses) < (0.5 + 0.1 * gaps.min() / pose.a.pitch) * pose.a.pitch * warp.affine.scale:
             pieces[k] = replace(piece, hypothesis=piece.hypothesis.joined(pose))
             return
     pieces.append(new)

@@ -35,13 +35,15 @@ def fit_variance(squared: np.ndarray, weights: np.ndarray, ndim: int, guess: flo
     return float(variance)
 
 
-def size_trend(squared: np.ndarray, weights: np.ndarray, log_radii: np.ndarray) -> tuple[float, float]:
+def size_trend(
+    squared: np.ndarray, weights: np.ndarray, log_radii: np.ndarray, guess: float = 0.0
+) -> tuple[float, float]:
     """The power of the radius that squared residuals grow with, and the log radius to count it from."""
     if not weights.any():
         return 0.0, 0.0
     middle = np.average(log_radii, weights=weights)
     x, y = log_radii - middle, np.log(squared + 0.05 * np.median(squared) + 1e-12)
-    return float(np.clip((weights * x) @ y / ((weights * x) @ x + 3), -2.5, 2.5)), float(middle)
+    return float(np.clip(((weights * x) @ y + 3 * guess) / ((weights * x) @ x + 3), -2.5, 2.5)), float(middle)
 
 
 def chance_variances(a: Cloud, b: Cloud) -> np.ndarray:
