@@ -25,7 +25,7 @@ class Candidates:
     features : dict of (K,) arrays
     weights : dict
         The method's own weight for each feature.
-    caution : float
+    caution : float or (K,) array
         The log odds below which a candidate is better left out.
     approximate : bool
         Regions are cuts of an image, so that a rival with nearly the same outlines is the same answer.
@@ -37,7 +37,7 @@ class Candidates:
     owners: np.ndarray
     features: dict[str, np.ndarray]
     weights: dict[str, float]
-    caution: float = 0.0
+    caution: float | np.ndarray = 0.0
     approximate: bool = False
 
     def __len__(self) -> int:
@@ -55,6 +55,7 @@ class Candidates:
             links=self.links[kept],
             owners=owners[kept],
             features=features,
+            caution=np.broadcast_to(self.caution, len(self))[rows],
         )
 
     def table(self, names: Iterable[str]) -> np.ndarray:

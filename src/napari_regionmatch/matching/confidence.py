@@ -55,7 +55,7 @@ def decide(candidates: Candidates, problem: Problem) -> Decision:
     useful, chances = np.flatnonzero(candidates.permitted(problem) & (scores > _HOPELESS)), 0 * scores
     if candidates.approximate:  # rivals with nearly the same outlines do not take from each other
         chances[useful] = expit(scores[useful])
-        gains = (scores - candidates.caution) * (chances > 0)
+        gains = chances * np.exp(-candidates.caution) - (1 - chances)  # what is won if right, lost if wrong
     else:
         chances[useful] = BeliefGraph(candidates.a[useful], candidates.b[useful]).marginals(scores[useful])[0]
         gains = (holds @ (chances @ holds - _WORTH_LISTING) + chances / 100) * (chances > _REMOTE)

@@ -8,20 +8,25 @@ from ...tree.neighbours import nearest
 from .node_candidates import NodePairs
 from .overlay import MappedTree, Overlay, radii
 
-_DISTINCT = 1.8  # the contrast that makes a node an object
+MOVE_FEATURES = ("moved", "distance", "rivals", "strangers")
 _FARTHEST = 4.0  # in usual moves
+_MOST_GROWTH = 0.6  # in log area
+_GROWTH_PER_MOVE = 0.25  # the change of log area that is as unusual as one usual move
+_NEARBY = 6  # objects that are tried as partners
+_OWN_MOVE = 0.5  # radii that any object may move, however still the others are
+_ACCOUNTED = 0.4  # the share of its size that settled regions must cover for an object to be taken
 
 
-def displaced_pairs(overlay: Overlay, settled: NodePairs) -> tuple[NodePairs, np.ndarray]:
-    """Pairs of nearby, distinct objects that have no partner in `settled`, and how far-fetched each is.
+def displaced_pairs(overlay: Overlay, settled: NodePairs) -> tuple[NodePairs, dict[str, np.ndarray]]:
+    """Pairs of nearby, distinct objects that have no partner in `settled`, and their features.
 
-    That is its distance in the moves that the settled objects made, plus a share for rivals, for a
-    change of size and for how common it is to have no partner.
+    `distance` is in the moves that the settled objects made, and counts a change of size too. `rivals` says
+    how much better either could do, and `strangers` how common it is to have no partner.
     """
     a, b = overlay.a.tree, overlay.b.tree
     (objects_a, free_a), (objects_b, free_b) = _objects(overlay.a, settled.a), _objects(overlay.b, settled.b)
     if not (len(free_a) and len(free_b)):
-        return NodePairs.of_nodes(free_a[:0], free_b[:0], np.empty(0)), np.empty(0)
+        return NodePairs.of_nodes(free_a[:0], free_b[:0], np.empty(0)), {}
     both = (
         (settled.a[:, 1] < 0)
         & (settled.b[:, 1] < 0)
@@ -31,27 +36,29 @@ def displaced_pairs(overlay: Overlay, settled: NodePairs) -> tuple[NodePairs, np
     usual = _usual_move(overlay, settled.a[both, 0], settled.b[both, 0])
 
     distances, slots = nearest(
-        KDTree(b.moments.centroid[free_b]), overlay.landed(a.moments.centroid[free_a]), 6
+        KDTree(b.moments.centroid[free_b]), overlay.landed(a.moments.centroid[free_a]), _NEARBY
     )
     first, second = np.repeat(free_a, slots.shape[1]), free_b[slots.ravel()]
-    moves = distances.ravel() / (usual + 0.5 * radii(b.moments)[second])
+    moves = distances.ravel() / (usual + _OWN_MOVE * radii(b.moments)[second])
     growth = np.abs(
         np.log(b.moments.area[second] / a.moments.area[first] / abs(np.linalg.det(overlay.linear)))
     )
-    near = (moves < _FARTHEST) & (growth < 0.5)
-    first, second, cost = first[near], second[near], moves[near] + 4 * growth[near]
-    odds = np.exp(-cost)
-    # Where few objects have a partner at all, a nearby one is probably a stranger.
-    cost += 4 * np.log1p(min(len(free_a), len(free_b)) / (both.sum() + 1))
-    rivalry = sum(np.log(np.bincount(nodes, odds)[nodes] / odds) for nodes in (first, second))
-    return NodePairs.of_nodes(first, second, np.zeros(len(first))), cost + rivalry
+    near = (moves < _FARTHEST) & (growth < _MOST_GROWTH)
+    first, second, distance = first[near], second[near], (moves + growth / _GROWTH_PER_MOVE)[near]
+    odds = np.exp(-distance)
+    return NodePairs.of_nodes(first, second, np.zeros(len(first))), {
+        "moved": np.ones(len(first)),
+        "distance": distance,
+        "rivals": np.add(*(np.log(np.bincount(nodes, odds)[nodes] / odds) for nodes in (first, second))),
+        "strangers": np.full(len(first), np.log1p(min(len(free_a), len(free_b)) / (both.sum() + 1))),
+    }
 
 
 def _objects(side: MappedTree, settled: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """(N,) which nodes are objects, and the outermost of those that no settled region accounts for."""
     report("Looking for objects that moved")
     tree, pixels = side.tree, side.tree.moments.pixels
-    objects = side.is_region if tree.n_masks else side.contrast > _DISTINCT
+    objects = side.is_object
     taken = np.unique(settled[settled >= 0])
     # The area of the smallest settled region on each leaf: a background around an object does not count.
     on_leaves = (
@@ -59,7 +66,7 @@ def _objects(side: MappedTree, settled: np.ndarray) -> tuple[np.ndarray, np.ndar
         if len(taken)
         else np.zeros(tree.n_leaves)
     )
-    accounted = tree.members @ (on_leaves * tree.leaf_moments.pixels) > 0.4
+    accounted = tree.members @ (on_leaves * tree.leaf_moments.pixels) > _ACCOUNTED
     free = objects & ~accounted
     return objects, np.flatnonzero(free & ~free[tree.parents])
 

@@ -10,11 +10,15 @@ from ...progress import report
 from ...tree.regions import Regions
 from .overlay import MappedTree, Overlay
 
-MOST_SOURCES = 4
-_LEAST_OVERLAP = 0.5
+MOST_SOURCES = 8  # nodes in a merger
+LEAST_OVERLAP = 0.5
 _PARTNERS = 2  # single nodes kept for each node
-_WORTH_A_SOURCE = 0.05  # the overlap that each further source must add
+_WORTH_A_SOURCE = 0.03  # the overlap that each further source must add
+_SNUG = 0.9  # the overlap from which a single node needs no merger
 _TOO_LOOSE = 0.6  # where the map is less sure than this share of a node's radius, overlap means nothing
+_MOSTLY_INSIDE = 0.6  # the share of a merger's source that lies in its partner
+_WELL_FITTED = 0.65  # a node with such an overlap is not tried together with a sibling
+_RECUT = 0.7  # the overlap that two siblings need with two others, since such groups abound
 _LEAVES_AT_ONCE = 300_000
 _SLIVER = 0.15  # members of a group that share less of the smaller one are not linked
 
@@ -56,7 +60,7 @@ def overlapping(overlay: Overlay, mergers: bool) -> NodePairs:
     def cover(k: int, rows: np.ndarray) -> NodePairs:
         near = Regions.from_padded(sides[k].tree, rows)
         sources, overlap = _covers(near, shared[k], areas[k], sides[1 - k], areas[1 - k], mergers)
-        found, slots = np.nonzero(overlap >= _LEAST_OVERLAP)
+        found, slots = np.nonzero(overlap >= LEAST_OVERLAP)
         pair = _padded(rows[found]), sources[found, slots]
         return NodePairs(pair[k], pair[1 - k], overlap[found, slots].clip(0, 1))
 
@@ -66,10 +70,10 @@ def overlapping(overlay: Overlay, mergers: bool) -> NodePairs:
     if not mergers:
         return found
     lone = usable[0]
-    fitted = found.a[found.overlap > 0.65]
+    fitted = found.a[found.overlap > _WELL_FITTED]
     lone[fitted[fitted >= 0]] = False
     recut = cover(0, _touching_siblings(overlay.a, np.flatnonzero(lone)))
-    recut = recut.where((recut.b[:, 1] >= 0) & (recut.b[:, 2] < 0) & (recut.overlap > 0.7))
+    recut = recut.where((recut.b[:, 1] >= 0) & (recut.b[:, 2] < 0) & (recut.overlap > _RECUT))
     return found.and_then(recut.where(np.bincount(recut.links(overlay)[1], minlength=len(recut.a)) > 2))
 
 
@@ -152,7 +156,7 @@ def _cover(
         size, first = own_areas[k], len(trail)
         for entry in range(starts[k], starts[k + 1]):
             node, steps = leaves[entry], 0
-            while visitor[node] != k and areas[node] * _LEAST_OVERLAP <= size:
+            while visitor[node] != k and areas[node] * LEAST_OVERLAP <= size:
                 visitor[node], common[node], met[steps] = k, 0, node
                 node, steps = parents[node], steps + 1
             common[leaves[entry]] = shared[entry]
@@ -173,11 +177,11 @@ def _cover(
 
         # Start from the node that adds most to the region, and add its neighbours while the overlap grows.
         merger, inner, union, used = sources[k, _PARTNERS], 0.0, size, 0
-        while used < most_sources and overlap[k, 0] < 1 - 2 * _WORTH_A_SOURCE:
+        while used < most_sources and overlap[k, 0] < _SNUG:
             best, best_fit = -1, inner / union + _WORTH_A_SOURCE
             for node in met[:n_met]:
                 fit = (inner + common[node]) / (union + areas[node] - common[node])
-                if fit <= best_fit or common[node] < 0.6 * areas[node]:
+                if fit <= best_fit or common[node] < _MOSTLY_INSIDE * areas[node]:
                     continue
                 free, touches = True, used == 0
                 for other in merger[:used]:

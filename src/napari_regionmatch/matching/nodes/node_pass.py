@@ -32,9 +32,9 @@ class NodePass:
         settings = self.problem.settings
         if not are_same(self.problem):
             return scored_pairs(self.overlay, mergers=settings.mergers, hierarchy=settings.hierarchy)
-        nodes = np.arange(len(self.problem.a) - 1)
+        nodes = np.flatnonzero(self.overlay.a.is_region)
         twins = NodePairs.of_nodes(nodes, nodes, np.ones(len(nodes)))
-        return described(self.overlay, twins, np.empty(0), settings.hierarchy)
+        return described(self.overlay, twins, {}, settings.hierarchy)
 
     def following(self, decision: Decision) -> None:
         """The pixels have fixed the map more finely than the centres of regions could."""

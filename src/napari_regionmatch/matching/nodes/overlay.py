@@ -10,13 +10,16 @@ from ...registration.mapping import DisplacementField
 from ...registration.overlap import shared_pixels, stride_for
 from ...registration.pixels.dense_flow import DenseFlow
 from ...registration.pixels.pyramid import pixel_size
-from ...tree.intensity import scattered
 from ...tree.moments import Moments
 from ...tree.tree import Tree
 
 _UNSEEN = 0.4  # what a pixel beyond the other image's field counts for
-_FAINT = 1.2  # the contrast from which a dim node is no longer background
-_EMPTY = 0.12  # how far background strays from the usual value, as a share of the image's range
+_SEEN = 0.8  # the share of a leaf from which it lies wholly in the other's field
+_SMALLEST, _LARGEST = 20, 0.05  # an object's fewest pixels, and its largest share of the image
+_DISTINCT = 1.8  # standard deviations, within it and its surround, by which an object stands out
+_HOLE = 0.4  # a hole is nearer to the background's value than this share of its surround's distance
+_SHARED_PRECISION = 0.3  # the map is smooth, so this much of its mean precision holds everywhere
+LOOSEST = 2.0  # radii, past which a larger error says no more
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,50 +36,64 @@ class MappedTree:
 
     @cached_property
     def is_region(self) -> np.ndarray:
-        """(N,) the nodes that may be matched: the user's objects, or else all but the root."""
+        """(N,) the nodes that may be matched: the user's objects, or else all but root and background."""
         tree = self.tree
-        return tree.mask_index >= 0 if tree.n_masks else np.arange(len(tree)) < len(tree) - 1
-
-    @cached_property
-    def contrast(self) -> np.ndarray:
-        """(N,) how far each small node stands out from its surround, in standard deviations within both."""
-        tree = self.tree
-        moments, leaves = tree.moments, tree.leaf_moments
-        nodes = np.flatnonzero((moments.pixels >= 20) & (moments.pixels < 0.05 * tree.leaves.size))
-        inside = tree.members[nodes]
-        around = inside @ tree.contacts
-        around = around - around.multiply(inside)
-        faces = np.maximum(around.sum(1), 1)[:, None]
-        mean = around @ leaves.mean / faces
-        variance = around @ (leaves.variance + leaves.mean**2) / faces - mean**2 + moments.variance[nodes]
-        contrast = np.zeros(len(tree))
-        contrast[nodes] = (np.abs(moments.mean[nodes] - mean) / np.sqrt(variance.clip(1e-300))).max(1)
-        return contrast
-
-    @cached_property
-    def background(self) -> np.ndarray:
-        """(N,) how many of each node's pixels are empty background, in an image that is mostly that."""
-        tree, leaves = self.tree, self.tree.leaf_moments
         if tree.n_masks:
-            return np.zeros(len(tree))
-        means = leaves.mean[tree.leaves[scattered(tree.shape)]]
-        low, usual, high = np.quantile(means, [0.005, 0.5, 0.995], axis=0)
-        empty = ((leaves.mean - usual) ** 2 + leaves.variance <= (_EMPTY * (high - low)) ** 2).all(1)
-        if np.average(empty, weights=leaves.pixels) < 0.45:
-            return np.zeros(len(tree))
-        return tree.members @ (leaves.pixels * empty * ((self.contrast > _FAINT) @ tree.members == 0))
+            return tree.mask_index >= 0
+        return (np.arange(len(tree)) < len(tree) - 1) & ~tree.is_background
 
     @cached_property
-    def _leaf_sureness(self) -> np.ndarray:
-        leaves = self.tree.leaf_moments
-        return leaves.pixels * np.sqrt(self.flow.precision_at(leaves.centroid / min(leaves.spacing)))
+    def _around(self) -> sparse.csr_array:
+        """(N, leaves) the pixel faces that each node shares with the leaves outside it."""
+        touched = self.tree.members @ self.tree.contacts
+        return touched - touched.multiply(self.tree.members)
+
+    @cached_property
+    def outline(self) -> np.ndarray:
+        """(N,) the length of each node's outline, in pixel faces."""
+        return np.maximum(self._around.sum(1), 1)
+
+    def _surround(self, of_leaves: np.ndarray) -> np.ndarray:
+        return self._around @ of_leaves / self.outline[:, None]
+
+    @cached_property
+    def is_object(self) -> np.ndarray:
+        """(N,) the user's objects, or else the small nodes that stand out from their surround."""
+        if self.tree.n_masks:
+            return self.is_region
+        moments, leaves = self.tree.moments, self.tree.leaf_moments
+        mean = self._surround(leaves.mean)
+        variance = self._surround(leaves.variance + leaves.mean**2) - mean**2 + moments.variance
+        contrast = (np.abs(moments.mean - mean) / np.sqrt(variance.clip(1e-300))).max(1, initial=0)
+        small = (moments.pixels >= _SMALLEST) & (moments.pixels < _LARGEST * moments.pixels[-1])
+        alone = (self.tree.parents == len(self.tree) - 1) & self.tree.is_background.any()
+        return ((contrast > _DISTINCT) | alone) & small & self.is_region
+
+    @cached_property
+    def holes(self) -> np.ndarray:
+        """(N,) how many of each node's pixels lie in gaps through which the background shows."""
+        tree, leaves = self.tree, self.tree.leaf_moments
+        if not tree.is_background.any():
+            return np.zeros(len(tree))
+        ground = tree.moments.mean[tree.is_background]
+        own, around = (
+            np.abs(mean - ground).sum(1) for mean in (tree.moments.mean, self._surround(leaves.mean))
+        )
+        return tree.members @ (leaves.pixels * (((own < _HOLE * around) & self.is_region) @ tree.members > 0))
+
+    @cached_property
+    def error(self) -> np.ndarray:
+        """(N,) the error that the surroundings leave in the map at each node, in pixels."""
+        tree, leaves, precision = self.tree, self.tree.leaf_moments, self.flow.precision
+        precision = (
+            self.flow.precision_at(leaves.centroid / min(tree.spacing)) + _SHARED_PRECISION * precision.mean()
+        )
+        return tree.moments.pixels / (tree.members @ (leaves.pixels * np.sqrt(precision)) + 1e-9)
 
     @cached_property
     def looseness(self) -> np.ndarray:
-        """(N,) the error that the surroundings leave in the map, as a share of each node's radius."""
-        moments = self.tree.moments
-        sureness = self.tree.members @ self._leaf_sureness / moments.pixels
-        return np.minimum(min(moments.spacing) / (radii(moments) * sureness + 1e-9), 2)
+        """(N,) that error as a share of each node's radius."""
+        return np.minimum(self.error * min(self.tree.spacing) / radii(self.tree.moments), LOOSEST)
 
     def magnification(self, points: np.ndarray) -> np.ndarray:
         """How many of the other side's pixels a pixel covers, around each point."""
@@ -118,7 +135,7 @@ class Overlay:
             (a, a.leaf_moments.pixels, self.shared.sum(1)),
             (b, in_a, self.shared.sum(0)),
         ):
-            areas.append(tree.members @ np.where(seen > 0.8 * whole, seen, seen + _UNSEEN * (whole - seen)))
+            areas.append(tree.members @ np.where(seen > _SEEN * whole, seen, seen + _UNSEEN * (whole - seen)))
         return areas[0], areas[1]
 
     @cached_property
