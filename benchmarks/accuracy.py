@@ -2,16 +2,16 @@
 
 import argparse
 from functools import partial
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 import napari_regionmatch as rm
+from napari_regionmatch.matching.learning import simulation
+from napari_regionmatch.matching.learning.fit_defaults import mask_pairs
 
-from . import simulated
-from .scoreboard import product, run, scores
+from .scoreboard import cases, product, run, scores
 
 PEERS = {
     "posed": ["sift", "true_affine"],
@@ -35,10 +35,10 @@ def judged(case, answer):
 def compare(suites, peers):
     """Mean scores by suite, group and matcher, and all of our own judged links."""
     rows, links = [], []
-    for suite, cases in suites.items():
+    for suite, found in suites.items():
         matchers = {"ours": product.match, "ours, no mergers": partial(product.match, mergers=False)}
         matchers |= {name: run.MATCHERS[name] for name in PEERS.get(suite, []) if peers}
-        for case in cases:
+        for case in found:
             for name, matcher in matchers.items():
                 answer = matcher(case)
                 rows.append(
@@ -49,11 +49,18 @@ def compare(suites, peers):
     return pd.DataFrame(rows).groupby(["suite", "group", "by"], sort=False).mean(), pd.concat(links)
 
 
+def nested(rng, count=80):
+    """Two views of cells, each with a small nucleus of its id that lies anywhere in it and may poke out."""
+    cells = cases.tissue(count, 2, rng).repeat(2, 0).repeat(2, 1)
+    a, b = (simulation.nuclei(cells, rng, 0.55) for _ in "ab")
+    return [cells, a], [np.rot90(cells), np.rot90(b)]
+
+
 def hierarchy(count, rng):
     """The link F1 of nuclei that wander inside their cells, with and without help from the cells."""
     rows = []
     for _ in range(count):
-        masks = simulated.nested(rng)
+        masks = nested(rng)
         trees, true = (
             [rm.build_tree(labels=side) for side in masks],
             len(np.intersect1d(masks[0][1], masks[1][1])) - 1,
@@ -110,14 +117,13 @@ def main(argv=None):
     parser.add_argument("--tiny", action="store_true")
     args = parser.parse_args(argv)
 
-    suites = {
-        "generated": islice(
-            simulated.assortment(140, np.random.default_rng(args.seed)), 1 if args.tiny else None
-        )
-    }
+    pairs = mask_pairs(
+        1 if args.tiny else 135, np.random.default_rng(100 + args.seed)
+    )  # not those of the fit
+    suites = {"generated": (cases.as_case("all kinds", pair) for pair, _ in pairs)}
     for suite in PEERS if args.data else ():
-        cases = run.SUITES[suite][0](args.data, np.random.default_rng(args.seed))
-        suites[suite] = (case for case in cases if case.group.split()[0] not in args.skip)
+        found = run.SUITES[suite][0](args.data, np.random.default_rng(args.seed))
+        suites[suite] = (case for case in found if case.group.split()[0] not in args.skip)
     table, links = compare(suites, args.peers)
     print(
         table.round(3).to_string(),

@@ -14,10 +14,11 @@ import numpy as np
 import pandas as pd
 
 import napari_regionmatch as rm
+from napari_regionmatch.matching.learning import simulation
+from napari_regionmatch.matching.learning.simulation import MaskPair, jostled, paint, stretches
 from napari_regionmatch.tree.links import linked_groups
 
-from .scoreboard.cases import load
-from .simulated import jostled, living, paint, pair_of, stretches
+from .scoreboard.cases import as_case, load
 
 
 def _field(rng, count, packing):
@@ -32,7 +33,9 @@ def _field(rng, count, packing):
 def _pair(name, rng, shape, before, after, mothers):
     """`mothers` gives the earlier cell that each later one comes from, or -1."""
     links = np.c_[mothers, np.arange(len(mothers))][mothers >= 0] + 1
-    return pair_of(name, paint(shape, *before, rng, 0.04), paint(shape, *after, rng, 0.04), links)
+    return as_case(
+        name, MaskPair.of(paint(shape, *before, rng, 0.04), paint(shape, *after, rng, 0.04), links)
+    )
 
 
 def budding(rng, count=150):
@@ -66,6 +69,10 @@ def replaced(rng, count=150):
     later_axes = np.where(new[:, None, None], 8 * stretches(count, 2, 0.25, rng), axes)
     after = centres + rng.normal(0, 1, centres.shape) + 0.4 * reach * new[:, None], later_axes
     return _pair("replaced", rng, shape, (centres, axes), after, np.where(new, -1, np.arange(count)))
+
+
+def living(rng):
+    return as_case("living", simulation.living(rng))
 
 
 def match(case, model=None):

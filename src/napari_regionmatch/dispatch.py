@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ._kernels import in_threads
-from .matching.default_weights import DEFAULT_WEIGHTS
+from .matching.default_weights import kind_of
 from .matching.result import Matching, swapped
 from .problem import Problem, as_tree
 from .settings import Settings
@@ -115,7 +115,7 @@ def why_inapplicable(model: Weighted | None, settings: Settings, *mask_counts: i
         return ""
     if settings.method == "appearance":
         return "The learned weights were not used: they are for one specimen, not for similar objects."
-    if model.weights.keys() <= DEFAULT_WEIGHTS["objects" if all(mask_counts) else "nodes"].keys():
+    if kind_of(model.weights) == ("objects" if all(mask_counts) else "nodes"):
         return ""
     kind = "two masks" if all(mask_counts) else "an image without masks"
     return f"The learned weights were not used: they were not learned for matching {kind}."

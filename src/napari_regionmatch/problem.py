@@ -26,6 +26,8 @@ class Problem:
         The nodes that lie in the region of interest.
     weights : dict
         Learned weights, by feature name, that replace the method's own.
+    related : bool
+        The two are known to show the same thing, so that the best pose need not beat chance.
     backward : bool
         The sides have been swapped, so that `a` is the user's B.
     """
@@ -38,6 +40,7 @@ class Problem:
     pinned: np.ndarray = field(default_factory=no_links)
     rejected: np.ndarray = field(default_factory=no_links)
     weights: dict[str, float] = field(default_factory=dict)
+    related: bool = False
     backward: bool = False
 
     @property

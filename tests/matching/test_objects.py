@@ -6,8 +6,9 @@ from scipy import ndimage as ndi
 from skimage.draw import disk
 
 import napari_regionmatch as rm
-from benchmarks import simulated
+from benchmarks.accuracy import nested
 from benchmarks.scoreboard import cases, scores
+from napari_regionmatch.matching.learning import simulation
 from napari_regionmatch.samples import cell_pair
 
 
@@ -65,7 +66,7 @@ def test_damaged_views_in_any_pose(ndim, damage, least, seed):
 def test_moving_cells_have_calibrated_confidence():
     rng, found = np.random.default_rng(7), []
     for _ in range(8):
-        case = cases.turned(simulated.living(rng), rng)
+        case = cases.turned(cases.as_case("", simulation.living(rng, packing=0.12)), rng)
         matching, true = match(case.labels_a, case.labels_b), set(map(tuple, case.links.tolist()))
         sure = links(matching, 0.95)
         found.append((f1(case, matching), len(sure & true) / len(sure), len(sure & true) / len(true)))
@@ -336,7 +337,7 @@ def test_the_unit_of_length_does_not_matter(unit):
 
 
 def test_nested_levels_help_each_other():
-    a, b = simulated.nested(np.random.default_rng(0))
+    a, b = nested(np.random.default_rng(0))
     matching = match(a, b)
     table = matching.table().dropna(subset=["label_a", "label_b"])
     cells, nuclei = (table[table["level"] == level] for level in (0, 1))
@@ -349,7 +350,7 @@ def test_nested_levels_help_each_other():
 
 
 def test_unequal_numbers_of_masks_are_named():
-    a, b = simulated.nested(np.random.default_rng(0))
+    a, b = nested(np.random.default_rng(0))
     with pytest.raises(ValueError, match="same number of nested masks"):
         match(a, b[0])
 

@@ -5,12 +5,12 @@ import pytest
 from scipy.stats import special_ortho_group
 
 from napari_regionmatch.parts.blobs import blob_graph
-from napari_regionmatch.parts.frames import fit_frame, frame_at, is_mirrored, search_frames, tilt
+from napari_regionmatch.parts.frames import fit_frame, frame_at, is_mirrored, search_frames
 from napari_regionmatch.parts.gradients import ChannelPyramid
 from napari_regionmatch.parts.sample import larva
 from napari_regionmatch.parts.shape_model import ShapeModel
 from napari_regionmatch.parts.templates import Templates
-from napari_regionmatch.registration.transforms import planar_rotations
+from napari_regionmatch.registration.transforms import planar_rotations, tilt
 
 SQUARE = np.array([[0, 0], [0, 1], [1, 1], [1, 0.0]])
 

@@ -31,28 +31,28 @@ class BeliefGraph:
         near, far = hubs[owners[claimed]].astype(np.int64), members[claimed].astype(np.int64)
         codes, edges = np.unique(np.r_[near * count + far, far * count + near], return_inverse=True)
         (near, far), by_hub = np.divmod(codes, count), np.argsort(hubs, kind="stable")
-        self._reverse, self._count = np.searchsorted(codes, far * count + near), count
+        self._count = count
         self._arrays = (
-            *(np.searchsorted(near, np.arange(count + 1)), far, self._reverse),
+            *(np.searchsorted(near, np.arange(count + 1)), far, np.searchsorted(codes, far * count + near)),
             *(np.searchsorted(hubs[by_hub], np.arange(count + 1)), by_hub),
             *(np.r_[0, np.cumsum(a.sizes + b.sizes - 1)], edges),
         )
         self._claims, self._consents = np.full(len(codes), -np.inf), np.zeros(len(codes))
 
-    def marginals(self, scores: np.ndarray) -> tuple[np.ndarray, float]:
-        """Each pair's chance, and the log of the summed odds of all choices (Bethe's approximation).
-
-        Both are exact where nodes and pairs form no loops. A further call goes on from this one's messages.
-        """
-        stale, chances, totals = np.ones(self._count, bool), np.zeros(len(scores)), np.zeros(self._count)
-        scores = np.ascontiguousarray(scores, float)
-        # The last call passes no messages on, so that the totals agree with them.
-        for tolerance in [_SETTLED] * (_MOST_SWEEPS // _SWEEPS_AT_ONCE) + [np.inf]:
+    def marginals(self, scores: np.ndarray) -> np.ndarray:
+        """Each pair's chance, exactly so if there are no loops. A further call goes on from this one."""
+        stale, chances = np.ones(self._count, bool), np.zeros(len(scores))
+        for _ in range(_MOST_SWEEPS // _SWEEPS_AT_ONCE):
             report("Weighing rivals")
-            _sweep(*self._arrays, scores, self._claims, self._consents, stale, chances, totals, tolerance)
-        claimed = self._claims + self._consents[self._reverse]
-        counted_twice = np.logaddexp(np.logaddexp(claimed, claimed[self._reverse]), 0).sum() / 2
-        return chances, float(totals.sum() - counted_twice)
+            _sweep(
+                *self._arrays,
+                np.ascontiguousarray(scores, float),
+                self._claims,
+                self._consents,
+                stale,
+                chances,
+            )
+        return chances
 
 
 @kernel
@@ -69,8 +69,6 @@ def _sweep(
     consents: np.ndarray,
     stale: np.ndarray,
     chances: np.ndarray,
-    totals: np.ndarray,
-    tolerance: float,
 ) -> None:
     """Update the `stale` nodes.
 
@@ -99,12 +97,11 @@ def _sweep(
                 claiming[member_edges[entry]] += chances[k]
         for k in own[own_starts[node] : own_starts[node + 1]]:
             chances[k] /= total
-        totals[node] = math.log(total) + top
         for edge in range(edge_starts[node], edge_starts[node + 1]):
             otherwise = math.log(
                 max(total - claiming[edge] - math.exp(claims[edge] - top), _PRECISION * total)
             )
             claim, consent = np.log(claiming[edge]) - otherwise - consents[edge], min(-otherwise - top, 0.0)
             back = reverse[edge]
-            if abs(claim - claims[back]) > tolerance or abs(consent - consents[back]) > tolerance:
+            if abs(claim - claims[back]) > _SETTLED or abs(consent - consents[back]) > _SETTLED:
                 claims[back], consents[back], stale[neighbours[edge]] = claim, consent, True

@@ -57,7 +57,7 @@ def decide(candidates: Candidates, problem: Problem) -> Decision:
         chances[useful] = expit(scores[useful])
         gains = (scores - candidates.caution) * (chances > 0)
     else:
-        chances[useful] = BeliefGraph(candidates.a[useful], candidates.b[useful]).marginals(scores[useful])[0]
+        chances[useful] = BeliefGraph(candidates.a[useful], candidates.b[useful]).marginals(scores[useful])
         gains = (holds @ (chances @ holds - _WORTH_LISTING) + chances / 100) * (chances > _REMOTE)
     worthy = np.flatnonzero(gains > 0)
     graph, weights = _rivalry(candidates, worthy, gains, problem)

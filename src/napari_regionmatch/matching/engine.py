@@ -43,7 +43,8 @@ class Outcome(NamedTuple):
 
 def match_layout(problem: Problem, registration: Registration | None = None) -> Matching:
     """Match one specimen seen twice."""
-    outcome = settle(with_plane_spacing(problem), registration)
+    any_way_up = replace(problem.settings, rotation_invariant=True)  # that setting is for similar objects
+    outcome = settle(with_plane_spacing(replace(problem, settings=any_way_up)), registration)
     if isinstance(outcome, Refusal):
         return Matching.answer(problem, reason=outcome.value)
     last, decision, warning = outcome

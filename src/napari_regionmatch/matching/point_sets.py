@@ -1,5 +1,7 @@
 """`match_points`: two point sets through the one engine."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -10,6 +12,7 @@ from ..tree.links import no_links
 from ..tree.points import as_points, tree_of_points
 from .engine import settle
 
+_FEW = 50  # fewer points cannot tell a deformed copy from luck
 _FAR = 10  # times a set's extent from the other's corner, past which they share no frame
 
 
@@ -19,8 +22,7 @@ def match_points(
     """Find which points of one set are which points of another.
 
     The sets may be shifted, magnified, turned, mirrored and bent, and both may hold points that the other
-    lacks. A pose gives each point a few candidates; graph matching then picks those that keep neighbours
-    in place. Time and memory grow about linearly with the number of points.
+    lacks. They are matched as the objects of masks are, by their places alone. Time and memory grow about linearly with the number of points.
 
     Parameters
     ----------
@@ -72,8 +74,7 @@ def _match(a: np.ndarray, b: np.ndarray, rotate: bool, mirror: bool) -> np.ndarr
     corner = np.minimum(a.min(0), b.min(0))
     if any((points - corner).max() > _FAR * np.ptp(points, axis=0).max() for points in (a, b)):
         a, b, corner = a - a.min(0), b - b.min(0), 0
-    problem = Problem.whole(
-        tree_of_points(a - corner), tree_of_points(b - corner), Settings(mirror=mirror, mergers=False)
-    )
-    found = settle(problem)
+    settings = Settings(mirror=mirror, mergers=False, rotation_invariant=rotate)
+    problem = Problem.whole(tree_of_points(a - corner), tree_of_points(b - corner), settings)
+    found = settle(replace(problem, related=len(a) < _FEW))
     return no_links() if isinstance(found, Refusal) else found.decision.links

@@ -5,7 +5,7 @@ import numpy as np
 from ..registration.objects.cloud import Cloud
 from ..registration.objects.propagation import Propagator
 from ..registration.objects.triangle_hashing import Seeds, TriangleIndex, turned
-from ..registration.transforms import Affine, fit_similarity
+from ..registration.transforms import Affine, fit_similarity, tilt
 from ..tree.points import tree_of_points
 
 UPRIGHT = np.radians(40)  # a specimen that is turned by more lies another way up
@@ -23,13 +23,6 @@ def frame_at(origin: np.ndarray, axes: np.ndarray) -> Affine:
 def is_mirrored(frame: Affine) -> bool:
     """Whether the frame swaps left and right."""
     return bool(np.linalg.det(frame.linear) < 0)
-
-
-def tilt(linear: np.ndarray) -> np.ndarray:
-    """The unsigned angle from upright of (..., ndim, ndim) similarities, after any flip of the last axis."""
-    ndim, determinant = linear.shape[-1], np.linalg.det(linear)
-    trace = np.einsum("...ii", linear) - 2 * (determinant < 0) * linear[..., -1, -1]
-    return np.arccos(np.clip((trace / np.abs(determinant) ** (1 / ndim) - ndim + 2) / 2, -1, 1))
 
 
 def fit_frame(places: np.ndarray, points: np.ndarray, rotate: bool, mirrored: bool = False) -> Affine:

@@ -9,12 +9,12 @@ from numpy.typing import ArrayLike
 from scipy.optimize import linear_sum_assignment
 
 from .._files import FilePath
-from ..registration.transforms import Affine, rotations
+from ..registration.transforms import Affine, rotations, tilt
 from ..tree.build import build_tree
 from ..tree.points import as_points
 from ..tree.tree import Tree
 from .blobs import blob_graph
-from .frames import fit_frame, is_mirrored, tilt
+from .frames import fit_frame, is_mirrored
 from .gradients import ChannelPyramid
 from .harg import Assignment, AttributedGraph, best_match
 from .methods import FittedWeights

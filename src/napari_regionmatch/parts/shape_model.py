@@ -7,9 +7,9 @@ import numpy as np
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
-from ..registration.transforms import Affine
+from ..registration.transforms import Affine, tilt
 from ..tree.neighbours import nearest
-from .frames import UPRIGHT, fit_frame, is_mirrored, tilt
+from .frames import UPRIGHT, fit_frame, is_mirrored
 
 COMPLETE_UP_TO = 32  # parts; in larger graphs each part is linked to its neighbours
 NEIGHBOURS = 8

@@ -9,7 +9,7 @@ structure cancels, and they share the probability.
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 from functools import cached_property
 from typing import ClassVar, Generic, NamedTuple, Self, TypeVar
@@ -126,7 +126,10 @@ def judge(hypotheses: Sequence[H]) -> list[Accepted[H]] | Refusal:
         best = first
         for other in contenders:
             lead = _lead(best, other, margins) if margins[other] > 0 else np.inf
-            if (other.given and not best.given and _coincide(best, other)) if lead is None else lead < 0:
+            if lead is None and other.given and not best.given and _coincide(best, other):
+                # It is the given pose, perhaps fitted more finely.
+                best = other if other.evidence >= best.evidence else _as_given(best, other, margins)
+            elif lead is not None and lead < 0:
                 best = other
         rivals = {h: lead for h in contenders if (lead := _lead(best, h, margins)) is not None}
         share = 1 / (1 + np.exp(-np.array(list(rivals.values())).clip(-50)).sum())
@@ -135,6 +138,12 @@ def judge(hypotheses: Sequence[H]) -> list[Accepted[H]] | Refusal:
             repeats = any(h.snug and margins[h] > h.needed for h in rivals)
             accepted.append(Accepted(best, float(share * expit(margins[best] + _HEADROOM)), repeats))
     return accepted or (Refusal.AMBIGUOUS if any(h.snug for h in settled) else Refusal.UNRELATED)
+
+
+def _as_given(searched: H, given: H, margins: dict[H, float]) -> H:
+    found = replace(searched, given=True, decoy=False, needed=given.needed)
+    margins[found] = max(margins[searched], margins[given])
+    return found
 
 
 def _best_by_chance(hypotheses: Sequence[Hypothesis]) -> float:

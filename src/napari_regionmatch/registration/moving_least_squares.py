@@ -16,6 +16,7 @@ from .transforms import Affine, fit_affine
 # Anchors in each local fit, and a cost by which a stiffer map wins a near tie: pairs confirm the map that
 # chose them.
 _WINDOWS = {10: 1.09, 20: 1.05, 40: 1.02}
+_RIDGE = {2: 0.02, 3: 0.1}
 _TRIED = 400  # anchors on which the windows are compared
 _INLIERS = 0.8
 _CHUNK = 2**16
@@ -26,7 +27,8 @@ class Warp:
     """The map of one piece of tissue: near each place, the affine through its `window` nearest anchors.
 
     With a window of 0, `affine` holds everywhere. Otherwise the map goes the share `bending` of the way from
-    `affine` to the local ones.
+    `affine` to the local ones. Those keep to the matrix `guess` in directions that their anchors leave open: across a
+    single layer of cells, the affine of a dome would mistake its flattening for a stretch.
     """
 
     sources: np.ndarray
@@ -35,6 +37,7 @@ class Warp:
     affine: Affine
     window: int = 0
     bending: float = 1.0
+    guess: np.ndarray | None = None
 
     @classmethod
     def fit(
@@ -50,7 +53,9 @@ class Warp:
         still = cls(sources, targets, weights, Affine(np.eye(ndim + 1)))
         if count == 0:
             return still
-        stiff = replace(still, affine=fit_affine(sources, targets, weights, guess))
+        stiff = replace(
+            still, affine=fit_affine(sources, targets, weights, guess), guess=guess if ndim == 3 else None
+        )
         if window is not None:
             return replace(stiff, window=window if count > 4 * ndim else 0)
         sample = np.arange(0, count, count // _TRIED + 1)
@@ -75,7 +80,10 @@ class Warp:
 
     @cached_property
     def inverse(self) -> "Warp":
-        return Warp(self.targets, self.sources, self.weights, self.affine.inverse, self.window, self.bending)
+        guess = None if self.guess is None else np.linalg.pinv(self.guess)
+        return replace(
+            self, sources=self.targets, targets=self.sources, affine=self.affine.inverse, guess=guess
+        )
 
     def __call__(self, places: np.ndarray) -> np.ndarray:
         return self.at(places)[0]
@@ -86,14 +94,14 @@ class Warp:
         if self.window == 0:
             return self.affine(places), np.tile(linear, (len(places), 1, 1))
         without = np.full(len(places), -1) if without is None else without
-        parts = []
+        parts, guess = [], linear if self.guess is None else np.ascontiguousarray(self.guess)
         for start in range(0, max(len(places), 1), _CHUNK):
             chunk = np.ascontiguousarray(places[start : start + _CHUNK])
             distances, anchors = nearest(self.index, chunk, self.window + 1)
             taper = (1.001 - (distances / np.maximum(distances[:, -1:], 1e-300)) ** 2) ** 2
             weights = taper * self.weights[anchors] * (anchors != without[start : start + _CHUNK, None])
-            ridge = 0.02 * distances[:, -1] ** 2 + 1e-300
-            parts.append(_local_affines(self.sources, self.targets, anchors, weights, chunk, linear, ridge))
+            ridge = _RIDGE[places.shape[1]] * distances[:, -1] ** 2 + 1e-300
+            parts.append(_local_affines(self.sources, self.targets, anchors, weights, chunk, guess, ridge))
         (landed, jacobians), rigid = map(np.concatenate, zip(*parts)), self.affine(places)
         return rigid + self.bending * (landed - rigid), linear + self.bending * (jacobians - linear)
 

@@ -13,7 +13,7 @@ from .moving_least_squares import Warp
 from .objects.cloud import Cloud
 from .objects.object_pose import ObjectPose
 from .objects.object_search import search_objects
-from .objects.outline_overlap import HANDFUL, one_cuts_finer, overlap_poses
+from .objects.outline_overlap import HANDFUL, drift, one_cuts_finer, overlap_poses
 from .overlap import shared_pixels
 from .transforms import fit_similarity
 
@@ -114,12 +114,13 @@ def register(problem: Problem) -> Registration | Refusal:
     levels = sorted(object_levels(problem), key=lambda level: -min(map(len, level)))
     if not levels:
         return Refusal.NO_OBJECTS
-    if problem.settings.tracking:
-        return Registration.in_place(problem)
-    if not (problem.a.has_pixels and problem.b.has_pixels):
-        return _by_centres(problem, levels)
     if twins := _with_itself(problem, levels):
         return twins
+    if problem.settings.tracking:
+        return _of_frames(problem, *levels[0])
+    if not (problem.a.has_pixels and problem.b.has_pixels):
+        found = _by_centres(problem, levels)
+        return _as_they_lie(problem, *levels[0]) if isinstance(found, Refusal) and problem.related else found
     # Few centres say little. Where one side cuts finer, they agree only by halves and would mislead.
     a, b = levels[0]
     early = not len(problem.pinned) and (max(len(a), len(b)) <= HANDFUL or one_cuts_finer(a, b))
@@ -158,19 +159,42 @@ def object_levels(problem: Problem) -> list[tuple[Cloud, Cloud]]:
 def _with_itself(problem: Problem, levels: list[tuple[Cloud, Cloud]]) -> Registration | None:
     """Masks that cut the image alike need no search, however oddly their centres lie."""
     a, b = problem.a, problem.b
-    if not (
-        a.spacing == b.spacing and np.array_equal(a.leaves, b.leaves) and np.array_equal(*problem.pinned.T)
-    ):
+    alike = a.spacing == b.spacing and np.array_equal(a.moments.sums[:, :4], b.moments.sums[:, :4])
+    if not (alike and np.array_equal(a.objects, b.objects) and np.array_equal(*problem.pinned.T)):
         return None
     nodes = np.concatenate([np.intersect1d(near.nodes, far.nodes) for near, far in levels])
     return Registration.of_links(problem, np.c_[nodes, nodes], np.ones(len(nodes)), np.eye(a.ndim))
 
 
+def _of_frames(problem: Problem, a: Cloud, b: Cloud) -> Registration:
+    """Two frames of a recording. Only a pose that fits closely is believed over the way they lie."""
+    nearly = replace(problem.settings, mirror=False, rotation_invariant=False, known_scale=True)
+    found = search_objects(a, b, nearly, _pins(problem, a, b), rounds=3 if len(b) <= HANDFUL else 1)
+    if isinstance(found, Refusal) or not found[0].hypothesis.snug:
+        return _as_they_lie(problem, a, b)
+    return Registration.of_poses(problem, [replace(found[0], probability=1.0)])
+
+
+def _as_they_lie(problem: Problem, a: Cloud, b: Cloud) -> Registration:
+    """In place, or after a drift of the whole."""
+    if (moved := drift(a, b)) is None:
+        return Registration.in_place(problem)
+    # Any one object can be laid on any other.
+    probability = 1 - _UNCONFIRMED ** (min(len(a), len(b)) ** 2 + 1)
+    return Registration(
+        [Piece(a.nodes, a.points, moved(a.points), np.ones(len(a)), moved.linear, probability, True)]
+    )
+
+
+def _pins(problem: Problem, a: Cloud, b: Cloud) -> np.ndarray:
+    pins = np.c_[a.index_of(problem.pinned[:, 0]), b.index_of(problem.pinned[:, 1])]
+    return pins[(pins >= 0).all(1)]
+
+
 def _by_centres(problem: Problem, levels: list[tuple[Cloud, Cloud]]) -> Registration | Refusal:
     refusals = []
     for a, b in levels:
-        pins = np.c_[a.index_of(problem.pinned[:, 0]), b.index_of(problem.pinned[:, 1])]
-        found = search_objects(a, b, problem.settings, pins[(pins >= 0).all(1)])
+        found = search_objects(a, b, problem.settings, _pins(problem, a, b), related=problem.related)
         if not isinstance(found, Refusal):
             return Registration.of_poses(problem, found)
         refusals.append(found)
@@ -209,13 +233,15 @@ def _by_pins(problem: Problem) -> Registration | None:
 
 
 def _by_pixels(problem: Problem) -> Registration | Refusal:
-    from .pixels.pixel_search import pinned_flow, search_pixels
+    from .pixels.pixel_search import flow_in_place, pinned_flow, search_pixels
 
     flow = search_pixels(problem)
     if not isinstance(flow, Refusal):
         return Registration(flow=flow)
     if flow in (Refusal.UNRELATED, Refusal.AMBIGUOUS) and (pinned := pinned_flow(problem)):
         return Registration(flow=replace(pinned, probability=_UNCONFIRMED), warning=PINS_ALONE)
+    if flow in (Refusal.UNRELATED, Refusal.AMBIGUOUS) and problem.settings.tracking:
+        return Registration(flow=flow_in_place(problem))
     return flow
 
 

@@ -100,3 +100,10 @@ def rotations(ndim: int, count: int, mirror: bool = False) -> np.ndarray:
     if ndim == 3:
         turns = np.r_[np.eye(3)[None], Rotation.random(count, 0).as_matrix()[1:]]
     return np.r_[turns, turns * np.r_[np.ones(ndim - 1), -1]] if mirror else turns
+
+
+def tilt(linear: np.ndarray) -> np.ndarray:
+    """The unsigned angle from upright of (..., ndim, ndim) similarities, after any flip of the last axis."""
+    ndim, determinant = linear.shape[-1], np.linalg.det(linear)
+    trace = np.einsum("...ii", linear) - 2 * (determinant < 0) * linear[..., -1, -1]
+    return np.arccos(np.clip((trace / np.abs(determinant) ** (1 / ndim) - ndim + 2) / 2, -1, 1))

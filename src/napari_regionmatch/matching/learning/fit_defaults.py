@@ -13,7 +13,7 @@ from ...registration.judge import Refusal
 from ...registration.register import Registration
 from ...settings import Settings
 from ...tree.build import build_tree
-from ...tree.links import among, no_links
+from ...tree.links import among, joined_sets, no_links
 from ...tree.points import tree_of_points
 from ...tree.tree import Tree
 from ..candidates import Candidates
@@ -27,9 +27,11 @@ from .simulation import MaskPair
 # Features that are log-likelihood ratios, so that 1 is the weight to expect. It is 0 for the others.
 _RATIOS = {"position", "size", "shape", "intensity", "presence", "support", "rarity", "room", "readiness"}
 _SPREADS = 1.0, 0.1  # of the prior of the other weights, and of those
-# By the second pass the truth no longer shows in the features, while the pair's rates are still true.
-_PASSES = 2
+# Enough for the truth to have left the features. In a recording, more would let the pair's rates stray.
+_PASSES = {False: 4, True: 2}
 _ON_TRACK = 0.75  # the share of right links below which the map has failed, which no weights mend
+_NO_SUPPORT = 0.2
+_FULL_SAY = 200  # links: a pair with more counts no more
 _REMOTE = 1e-7  # the chance below which a wrong candidate teaches nothing
 
 
@@ -40,6 +42,7 @@ class KnownPair(NamedTuple):
     start: Registration | None
     links: np.ndarray
     doubtful: np.ndarray
+    passes: int = 1
 
 
 def mask_pairs(count: int, rng: Generator) -> Iterator[tuple[MaskPair, bool]]:
@@ -76,14 +79,14 @@ def known_objects(count: int, rng: Generator) -> Iterator[KnownPair]:
         a, b = (build_tree(image, labels=labels) for image, labels in zip(images, masks))
         links, doubtful = (_as_nodes(a, b, rows) for rows in (pair.links, pair.doubtful))
         settings = Settings(tracking=bool(recorded and rng.random() < 0.6))
-        yield _started(Problem.whole(a, b, settings), links, doubtful, rng)
+        yield _started(Problem.whole(a, b, settings), links, doubtful, recorded, rng)
         if k % 4 == 0 and k % 9 != 3 and a.n_masks == 1:
             nodes = [np.flatnonzero(tree.mask_index == 0) for tree in (a, b)]
             points = [tree_of_points(tree.moments.centroid[own]) for tree, own in zip((a, b), nodes)]
             links, doubtful = (
                 np.stack(list(map(np.searchsorted, nodes, rows.T)), 1) for rows in (links, doubtful)
             )
-            yield _started(Problem.whole(points[0], points[1], settings), links, doubtful, rng)
+            yield _started(Problem.whole(points[0], points[1], settings), links, doubtful, recorded, rng)
 
 
 def _as_nodes(a: Tree, b: Tree, rows: np.ndarray) -> np.ndarray:
@@ -97,25 +100,30 @@ def _as_nodes(a: Tree, b: Tree, rows: np.ndarray) -> np.ndarray:
     return np.concatenate(found)
 
 
-def _started(problem: Problem, links: np.ndarray, doubtful: np.ndarray, rng: Generator) -> KnownPair:
-    """Starting from the truth, which stands in for a search for the pose that succeeded."""
+def _started(
+    problem: Problem, links: np.ndarray, doubtful: np.ndarray, recorded: bool, rng: Generator
+) -> KnownPair:
+    """Starting from such true links as a search for the pose would find."""
     if rng.random() < 0.5:  # the engine puts the two sides in an order of its own
         problem, links, doubtful = problem.swapped(), links[:, ::-1], doubtful[:, ::-1]
-    start = Registration.of_links(problem, links, np.ones(len(links)), np.eye(problem.a.ndim))
-    return KnownPair(problem, start, links, doubtful)
+    single = links[np.bincount(groups := joined_sets(links))[groups] == 1]
+    given = links if recorded or 2 * len(single) < groups.max(initial=0) else single
+    start = Registration.of_links(problem, given, np.ones(len(given)), np.eye(problem.a.ndim))
+    start = replace(start, pieces=[start.pieces[0]._replace(given=bool(rng.random() < 0.5))])
+    return KnownPair(problem, start, links, doubtful, _PASSES[recorded])
 
 
 def refitted(weights: dict[str, float], pairs: list[KnownPair]) -> dict[str, float]:
     """Better weights, from the candidates that the engine finds with these."""
     terms = []
     for known in pairs:
-        found = settle(replace(known.problem, weights=weights), known.start, _PASSES)
+        found = settle(replace(known.problem, weights=weights), known.start, known.passes)
         if not isinstance(found, Refusal) and among(found.decision.links, known.links).mean() > _ON_TRACK:
             candidates, truth = _with_truth(found.last.candidates, found.decision, known)
-            features = candidates.table(weights)
+            features, say = candidates.table(weights), min(_FULL_SAY / len(known.links), 1)
             terms += [
-                (1.0, Choices(candidates, features, truth)),
-                (-1.0, Choices(candidates, features, 0 * truth)),
+                (say, Choices(candidates, features, truth)),
+                (-say, Choices(candidates, features, 0 * truth)),
             ]
     expected = np.array([float(name.split("_")[0] in _RATIOS) for name in weights])
     start = np.array(list(weights.values()), float)
@@ -136,8 +144,10 @@ def _with_truth(
             candidates.a, candidates.b, truth * (right > 0) * (right + expit(decision.scores) / 100)
         )
         fair = truth | (wrong > 0) | (right == holds.sum(1))
-        # Where the true group was no candidate, whatever else is chosen says nothing against the weights.
-        missed = known.links[~among(known.links, links[holds[np.flatnonzero(truth)].indices])]
+        # Where the true group was no candidate, or the map had no support, no weights are to blame.
+        support = sum(values for name, values in candidates.features.items() if name.startswith("support"))
+        fair &= ~(truth & (support < np.log(_NO_SUPPORT)))
+        missed = known.links[~among(known.links, links[holds[np.flatnonzero(truth & fair)].indices])]
         for side, nodes in zip((candidates.a, candidates.b), missed.T):
             fair &= side.sources @ np.isin(np.arange(len(side.tree)), nodes) == 0
     rows = np.flatnonzero(fair & (truth | (decision.chances > _REMOTE)))

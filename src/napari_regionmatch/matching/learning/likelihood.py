@@ -12,7 +12,9 @@ from ..belief_propagation import BeliefGraph
 from ..candidates import Candidates
 
 _FORCED = 60.0  # log odds that settle a candidate either way
-_MOST_STEPS = 150
+_MOST_STEPS = 80
+_LONGEST_STEP = 10.0  # in about standard errors
+_NO_GAIN = 0.01  # nats
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,21 +36,20 @@ class Choices:
     def _graph(self) -> BeliefGraph:
         return BeliefGraph(self.candidates.a[self._open], self.candidates.b[self._open])
 
-    def marginals(self, weights: np.ndarray) -> tuple[np.ndarray, float]:
-        """Each candidate's chance, and the log of the summed odds of all the choices."""
-        chances, forced = np.zeros(len(self.features)), _FORCED * self.verdicts[self._open]
-        scores = (self.features @ weights)[self._open] + forced
-        if self.candidates.approximate:
-            chances[self._open], total = expit(scores), float(np.logaddexp(scores, 0).sum())
-        else:
-            chances[self._open], total = self._graph.marginals(scores)
-        return chances, total - forced.sum()
+    def chances(self, weights: np.ndarray) -> np.ndarray:
+        """(K,) of each candidate."""
+        chances, scores = (
+            np.zeros(len(self.features)),
+            (self.features @ weights + _FORCED * self.verdicts)[self._open],
+        )
+        chances[self._open] = expit(scores) if self.candidates.approximate else self._graph.marginals(scores)
+        return chances
 
 
 def most_likely_weights(
     terms: Sequence[tuple[float, Choices]], start: np.ndarray, expected: np.ndarray, spreads: np.ndarray
 ) -> np.ndarray:
-    """Maximise a sum of factors times log odds, under a normal prior of `expected` weights and `spreads`.
+    """Maximise a sum of factors times the log odds of choices, under a normal prior.
 
     The log probability of some verdicts is the term `(1, choices with them)` plus `(-1, choices without)`.
     """
@@ -56,18 +57,25 @@ def most_likely_weights(
     curvature = np.diag(spreads**-2.0)
     for factor, choices in terms:
         if factor < 0:
-            chances = choices.marginals(start)[0]
+            chances = choices.chances(start)
             curvature -= factor * (choices.features.T * (chances * (1 - chances))) @ choices.features
     axes = np.linalg.inv(np.linalg.cholesky(curvature)).T
 
-    def loss(steps: np.ndarray) -> tuple[float, np.ndarray]:
+    def slopes(steps: np.ndarray) -> np.ndarray:
         weights = start + axes @ steps
-        strays = (weights - expected) / spreads
-        value, slopes = strays @ strays / 2, strays / spreads
-        for factor, choices in terms:
-            chances, total = choices.marginals(weights)
-            value, slopes = value - factor * total, slopes - factor * (chances @ choices.features)
-        return value, slopes @ axes
+        means = sum(factor * (choices.chances(weights) @ choices.features) for factor, choices in terms)
+        return ((weights - expected) / spreads**2 - means) @ axes
 
-    options = {"maxfun": _MOST_STEPS, "maxcor": 30, "gtol": 0.02, "ftol": 1e-7}
-    return start + axes @ optimize.minimize(loss, 0 * start, jac=True, method="L-BFGS-B", options=options).x
+    # Quasi-Newton steps with no line search: belief propagation gives good gradients, but rough values.
+    inverse = optimize.BFGS(exception_strategy="damp_update", init_scale=1.0)
+    inverse.initialize(len(start), "inv_hess")
+    steps = np.zeros(len(start))
+    slope = slopes(steps)
+    for _ in range(_MOST_STEPS):
+        step = -inverse.dot(slope)
+        if -step @ slope < _NO_GAIN:
+            break
+        step *= min(1, _LONGEST_STEP / np.linalg.norm(step))
+        steps, earlier = steps + step, slope
+        inverse.update(step, (slope := slopes(steps)) - earlier)
+    return start + axes @ steps

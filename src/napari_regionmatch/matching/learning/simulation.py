@@ -264,10 +264,9 @@ def partly_replaced(pair: MaskPair, rng: Generator) -> MaskPair:
     inside = field > np.quantile(field, rng.uniform(0.4, 0.8))
     other = np.roll(np.flip(b), np.array(b.shape) // 7, range(b.ndim))
     other = np.where(other > 0, other + b.max(), 0)
-    kept = _within(b, ~inside) + np.where(np.isin(b, _within(b, ~inside)) & inside, b, 0)
-    replaced = (
-        np.where(inside, other, b) if rng.random() < 0.5 else np.where((kept == 0) & inside, other, kept)
-    )
+    kept = np.where(np.isin(b, _within(b, ~inside)), b, 0)
+    whole = kept + _within(other, inside & (kept == 0))
+    replaced = np.where(inside, other, b) if rng.random() < 0.6 else whole
     return MaskPair.of(pair.labels_a, replaced, pair.links, pair.doubtful)
 
 

@@ -1,4 +1,4 @@
-"""What a corrected matching teaches: near rivals of the matching that the user wants."""
+"""What a corrected matching teaches: verdicts on its candidates, and sure matches to leave alone."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,11 +12,12 @@ from ...tree.links import linked_groups, no_links
 from ..candidates import Candidates
 from ..engine import settle
 from ..result import Matching
-from ..selection import alternatives, conflicts, heaviest_independent_set
+from ..selection import select
+from .likelihood import Choices
 
-HOPELESS = -10.0  # log odds below which an unlabelled candidate is left out
-SURE = 3.0  # the lead, in log odds, of an unreviewed match that learning should leave alone
-MAX_ANCHORS = 150
+_HOPELESS = -10.0  # log odds below which an unlabelled candidate is left out
+_SURE = 0.95  # the chance of an unreviewed match that learning should leave alone
+_MOST_ANCHORS = 150
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,11 +26,6 @@ class TrainingExample:
 
     Attributes
     ----------
-    features : (K, F) array
-    defaults : dict
-        The method's own weight for each column of `features`.
-    graph : (K, K) sparse array
-        The candidates that cannot both be chosen.
     verdicts : (V, K) sparse array
         One row per correction: 1 for a candidate that must be chosen, -1 for those that must not.
         Nothing is said of any other candidate.
@@ -37,9 +33,7 @@ class TrainingExample:
         Confirmed matches that were no candidate, which no weights can bring about.
     """
 
-    features: np.ndarray
-    defaults: dict[str, float]
-    graph: sparse.csr_array
+    candidates: Candidates
     verdicts: sparse.csr_array
     unreachable: int
 
@@ -47,62 +41,44 @@ class TrainingExample:
     def of(cls, matching: Matching) -> "TrainingExample":
         scored = _candidates(matching)
         verdicts, unreachable = _verdicts(scored, matching)
-        kept = np.flatnonzero((scored.scores({}) > HOPELESS) | (abs(verdicts).sum(0) > 0))
-        return cls(
-            np.stack(list(scored.features.values()), axis=1)[kept],
-            {name: scored.weights[name] for name in scored.features},
-            conflicts(scored.a[kept], scored.b[kept]),
-            verdicts[:, kept],
-            unreachable,
-        )
-
-    def with_columns(self, defaults: dict[str, float]) -> "TrainingExample":
-        """With these features in this order. Those that it lacks, such as the ones for nesting, are 0."""
-        own = dict(zip(self.defaults, self.features.T))
-        columns = [own.get(name, np.zeros(len(self.features))) for name in defaults]
-        return replace(self, features=np.stack(columns, axis=1), defaults=defaults)
+        kept = np.flatnonzero((scored.scores({}) > _HOPELESS) | (abs(verdicts).sum(0) > 0))
+        return cls(scored[kept], verdicts[:, kept], unreachable)
 
     @cached_property
-    def scores(self) -> np.ndarray:
-        return self.features @ np.array(list(self.defaults.values()))
+    def free(self) -> Choices:
+        """All choices, with a column for each of the default weights."""
+        return Choices(
+            self.candidates, self.candidates.table(self.candidates.weights), np.zeros(len(self.candidates))
+        )
 
-    def choose(self, scores: np.ndarray) -> np.ndarray:
+    def corrected(self, rows: np.ndarray) -> Choices:
+        """The choices that agree with some of the corrections."""
+        return replace(self.free, verdicts=np.sign(rows @ self.verdicts))
+
+    def anchored(self, anchors: np.ndarray) -> Choices:
+        return replace(self.free, verdicts=np.bincount(anchors, minlength=len(self.candidates)))
+
+    def choose(self, weights: np.ndarray) -> np.ndarray:
         """(K,) mask of the best consistent candidates."""
-        useful, chosen = np.flatnonzero(scores > 0), np.zeros(len(scores), bool)
-        chosen[useful] = heaviest_independent_set(self.graph[useful][:, useful], scores[useful])
-        return chosen
+        return select(
+            self.candidates.a, self.candidates.b, self.free.features @ weights - self.candidates.caution
+        )
 
     def upheld(self, chosen: np.ndarray) -> np.ndarray:
         """(V,) whether a choice agrees with each correction."""
         return self.verdicts @ chosen.astype(float) == (self.verdicts > 0).sum(1)
 
     @cached_property
-    def wanted(self) -> np.ndarray:
-        """(K,) the best choice that agrees with all corrections."""
-        return self.choose(self.scores + np.sign(self.verdicts.sum(0)) * (np.abs(self.scores).sum() + 1))
-
-    @cached_property
     def sure(self) -> np.ndarray:
-        """The unreviewed matches that the defaults are sure of."""
-        changes = alternatives(self.graph, self.scores, self.wanted)
-        doubted = (changes[np.flatnonzero(changes @ self.scores > -SURE)] < 0).sum(0) > 0
-        return np.flatnonzero(self.wanted & ~doubted & (abs(self.verdicts).sum(0) == 0))
+        """The unreviewed matches that the defaults are sure of, and that the corrections leave standing."""
+        defaults = np.array(list(self.candidates.weights.values()))
+        chances = self.corrected(np.ones(self.verdicts.shape[0])).chances(defaults)
+        return np.flatnonzero((chances > _SURE) & self.choose(defaults) & (abs(self.verdicts).sum(0) == 0))
 
     @cached_property
     def anchors(self) -> np.ndarray:
         """A sample of `sure` to hold in place: corrections alone are cheapest to meet by undoing the rest."""
-        return np.random.default_rng(0).permutation(self.sure)[:MAX_ANCHORS]
-
-    def rivals(self, scores: np.ndarray) -> tuple[list[np.ndarray], list[np.ndarray]]:
-        """For each correction and each anchor: the wanted features minus those of rivals that undo it."""
-        changes = alternatives(self.graph, scores, self.wanted)
-        leads = -(changes @ self.features)
-        undoing = (self.verdicts @ changes.T < 0, changes[:, self.anchors].T < 0)
-        corrections, anchors = (
-            [leads[rows] for rows in np.split(one.indices, one.indptr[1:])[:-1]]
-            for one in map(sparse.csr_array, undoing)
-        )
-        return corrections, anchors
+        return np.random.default_rng(0).permutation(self.sure)[:_MOST_ANCHORS]
 
 
 def _candidates(matching: Matching) -> Candidates:

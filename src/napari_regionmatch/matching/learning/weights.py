@@ -1,32 +1,27 @@
 """`learn_weights`: fit the region matcher's weights to a user's corrections."""
 
 from collections.abc import Iterable, Sequence
-from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
-from ...parts.ssvm import fit_ssvm
 from ...progress import report
 from ..result import Matching
 from .learned_weights import LearnedWeights
+from .likelihood import most_likely_weights
 from .training_examples import TrainingExample
 
 LEAST_CORRECTIONS = 5
 FOLDS = 5
-MARGIN = 1.5  # log odds by which a correction should win
-COST = 1.0  # the SVM's C for each correction
+_FREEDOM = 1.5  # log odds by which the change in one weight may be expected to move a candidate
 SHARES = (0.05, 0.15, 0.4, 0.8, 1.6)  # guesses at twice the share of unreviewed matches that are wrong
 MOST_DISTURBED = 0.4
-
-Rivals = list[np.ndarray]
 
 
 def learn_weights(matchings: Matching | Iterable[Matching]) -> LearnedWeights:
     """Adapt the matcher to a kind of data, from the `pinned` and `rejected` pairs of some matchings.
 
-    A structured SVM finds the least change to the default weights by which each correction beats its
-    rivals. Pairs that were not reviewed count as neither right nor wrong, except that the surest of them
+    The learner that fitted the default weights finds the change to them under which the corrections are
+    most probable. Pairs that were not reviewed count as neither right nor wrong, except that the surest of them
     are held in place. The result is tested on corrections that it was not learned from.
 
     Examples
@@ -52,24 +47,19 @@ def learn_weights(matchings: Matching | Iterable[Matching]) -> LearnedWeights:
             f"Learning takes at least {LEAST_CORRECTIONS} accepted, rejected or relinked matches, not "
             f"{count}" + (f", beside {unreachable} that the matcher never considers." if unreachable else ".")
         )
-    defaults = {name: weight for one in examples for name, weight in one.defaults.items()}
-    examples = [one.with_columns(defaults) for one in examples]
+    defaults, everything = examples[0].candidates.weights, np.ones(count, bool)
     start = np.array(list(defaults.values()))
-    corrections, anchors = _rivals(examples, [start])
-    learner = _Learner(start, _scales(corrections + anchors))
-    # Rivals are gathered again under a first fit, which meets new ones.
-    corrections, anchors = _rivals(examples, [start, learner.fit(corrections, anchors, SHARES[-1])])
 
     def outcome(weights: np.ndarray) -> tuple[np.ndarray, float]:
         """Which corrections come out right, and the share of the anchors that do not stay."""
-        choices = [one.choose(one.features @ weights) for one in examples]
+        choices = [one.choose(weights) for one in examples]
         lost = np.concatenate([~chosen[one.anchors] for one, chosen in zip(examples, choices)])
         return np.concatenate(list(map(TrainingExample.upheld, examples, choices))), float(
             lost.sum() / max(len(lost), 1)
         )
 
     # How common the mistakes are is unknown, so take the rarest guess that lets most of them be mended.
-    fits = [learner.fit(corrections, anchors, share) for share in SHARES]
+    fits = [_fit(examples, everything, share, start) for share in SHARES]
     right, lost = zip(*map(outcome, fits))
     before = outcome(start)[0]
     gains = np.sum(right, axis=1) - before.sum()
@@ -78,8 +68,7 @@ def learn_weights(matchings: Matching | Iterable[Matching]) -> LearnedWeights:
     folds = np.random.default_rng(0).permutation(count) % FOLDS
     for fold in range(FOLDS):
         report("Testing on held-out corrections", fold / FOLDS)
-        others = [rivals for rivals, own in zip(corrections, folds) if own != fold]
-        after[folds == fold] = outcome(learner.fit(others, anchors, SHARES[pick]))[0][folds == fold]
+        after[folds == fold] = outcome(_fit(examples, folds != fold, SHARES[pick], start))[0][folds == fold]
 
     mended, broken = int((after & ~before).sum()), int((before & ~after).sum())
     # Many sure matches may change only if they are a kind of their own, which a bolder fit hardly adds to.
@@ -92,42 +81,20 @@ def learn_weights(matchings: Matching | Iterable[Matching]) -> LearnedWeights:
     return LearnedWeights(learned, count, int(before.sum()), int(after.sum()), disturbed, unreachable)
 
 
-def _rivals(examples: Sequence[TrainingExample], tried: Sequence[np.ndarray]) -> tuple[Rivals, Rivals]:
-    corrections: Rivals = []
-    anchors: Rivals = []
-    for example in examples:
-        found = [example.rivals(example.features @ weights) for weights in tried]
-        for pool, rounds in zip((corrections, anchors), zip(*found)):
-            pool += map(np.concatenate, zip(*rounds))
-    return corrections, anchors
-
-
-def _scales(pools: Rivals) -> np.ndarray:
-    """The step in each weight that moves a typical decision by about one."""
-    leads = np.concatenate(pools)
-    return 1 / np.sqrt((leads**2).sum(0) / ((leads != 0).sum(0) + 1) + 0.05)
-
-
-class _Learner(NamedTuple):
-    """The SVM, which learns the change to the `start` weights in steps of `scales`."""
-
-    start: np.ndarray
-    scales: np.ndarray
-
-    def fit(self, corrections: Rivals, anchors: Rivals, share: float) -> np.ndarray:
-        """All corrections together weigh `share` times as much as all anchors."""
-        weights = self._solve(corrections, anchors, share)
+def _fit(
+    examples: Sequence[TrainingExample], used: np.ndarray, share: float, start: np.ndarray
+) -> np.ndarray:
+    """From the `used` corrections, which together weigh `share` times as much as all anchors."""
+    features = np.concatenate([one.free.features for one in examples])
+    spreads = _FREEDOM / np.sqrt((features**2).mean(0) + 0.25)
+    rows = np.split(used, np.cumsum([one.verdicts.shape[0] for one in examples]))
+    corrections = [(1.0, one.corrected(own)) for one, own in zip(examples, rows)]
+    weights, anchors = start, [one.anchors for one in examples]
+    for _ in range(2):
+        hold = min(used.sum() / share / max(sum(map(len, anchors)), 1), 1)
+        held = [(hold, one.anchored(own)) for one, own in zip(examples, anchors)]
+        free = [(-1 - hold, one.free) for one in examples]
+        weights = most_likely_weights([*corrections, *held, *free], weights, start, spreads)
         # An anchor that gave way was most likely a mistake too, and should not pull back.
-        held = [leads for leads in anchors if (leads @ weights).min(initial=1) > 0]
-        return weights if len(held) == len(anchors) else self._solve(corrections, held, share)
-
-    def _solve(self, corrections: Rivals, anchors: Rivals, share: float) -> np.ndarray:
-        hold = min(len(corrections) / share / max(len(anchors), 1), 1)
-        pools = [(leads, 1.0) for leads in corrections] + [(leads, hold) for leads in anchors]
-        oracles = [partial(self._oracle, *pool) for pool in pools if len(pool[0])]
-        change = fit_ssvm(oracles, np.zeros(len(self.start)), cost=COST * len(oracles))
-        return self.start + self.scales * change
-
-    def _oracle(self, leads: np.ndarray, importance: float, change: np.ndarray) -> tuple[np.ndarray, float]:
-        worst = leads[np.argmin(leads @ (self.start + self.scales * change))]
-        return importance * worst * self.scales, importance * (MARGIN - worst @ self.start)
+        anchors = [own[one.choose(weights)[own]] for one, own in zip(examples, anchors)]
+    return weights

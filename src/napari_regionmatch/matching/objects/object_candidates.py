@@ -55,6 +55,10 @@ class Groups:
     def __getitem__(self, rows: np.ndarray) -> "Groups":
         return Groups(self.links, self.holds[rows], self.counts)
 
+    def mean(self, of_links: np.ndarray) -> np.ndarray:
+        """(K,) over each candidate's links."""
+        return self.holds @ of_links / np.diff(self.holds.indptr)
+
     @cached_property
     def members(self) -> list[sparse.csr_array]:
         """For A and for B, (K, objects) ones where a candidate has an object."""
@@ -90,7 +94,7 @@ class Believed(NamedTuple):
         """The groups that (objects of A, objects of B) links join into."""
         entries = beliefs.tocoo()
         groups = Groups.connected(np.stack(entries.coords, 1), beliefs.shape)
-        return cls(groups, groups.holds @ entries.data / np.diff(groups.holds.indptr))
+        return cls(groups, groups.mean(entries.data))
 
     @classmethod
     def by_nearness(cls, placement: Placement) -> "Believed":

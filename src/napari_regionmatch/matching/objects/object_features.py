@@ -15,7 +15,7 @@ from scipy.special import expit
 from ...progress import report
 from .comparison import ONE_TO_ONE, TANGLE, GroupComparison
 from .local_support import shared_odds
-from .turnover import frequency, loss_rates, readiness
+from .turnover import frequency, loss_rates, readiness, resegmented
 from .variation import CUT_SHIFT, Variation
 
 # A cut, a lost piece or the border spoils a cue now and then, so none can veto a pair alone.
@@ -25,7 +25,8 @@ REGIMES = {"tight": 0.06, "still": 0.15, "moving": 0.35, "apart": 0.8}
 _SHARED, _SHARED_IF_TRACKING = 0.3, 4.0  # prior log odds that an object lies in shared tissue
 # Among the many mergers around a place, one fits by luck: about the log of their number.
 _MERGER_COST, _MEMBER_COST, _MOST_COSTLY = 0.5, 0.3, 4
-_BEYOND = 1.0  # what that loses where a map that was searched for has no anchors
+_NESTED, _PIECE = 0.85, 0.2
+_FIRM = 2.0
 _COVERED = 0.7
 _UNANCHORED = 4.0  # by how many times the variance of moves grows where no neighbour has a partner
 _BROAD, _WITHIN = 0.6, 0.7  # shares of overlap: past the first it is no sliver, past the second nested
@@ -60,16 +61,18 @@ class ObjectFeatures:
             * pairs.ndim
             * (_MERGER_COST + _MEMBER_COST * np.minimum(pairs.extra, _MOST_COSTLY))
         )
-        fits = np.exp(np.minimum(self.whole - luck, 20))
-        priors = [
-            _SHARED_IF_TRACKING if self.later is not None else _SHARED - _BEYOND * self.extrapolated * lack
-            for lack in self._unanchored
-        ]
-        return [
-            expit(shared_odds(cloud, fits @ members, covered, prior))
-            for cloud, members, covered, prior in zip(
-                (placement.a, placement.b), groups.members, placement.covered, priors
+        fits, looseness = np.exp(np.minimum(self.whole - luck, 20)), 1.0
+        if placement.has_outlines:
+            fits += self._nested * (pairs.extra == 0) * (self._iou > _PIECE)  # as much as chance
+            slips = REGIMES["still"], REGIMES["apart"]
+            looseness = (
+                float(np.interp(np.median(self.variation.slip), slips, (0, 1))) if len(groups) else 1.0
             )
+        prior, searched = (_SHARED, self.extrapolated) if self.later is None else (_SHARED_IF_TRACKING, False)
+        sides = zip((placement.a, placement.b), groups.members, placement.covered, self._unanchored)
+        return [
+            expit(shared_odds(cloud, fits @ members, covered, looseness, prior, lack if searched else None))
+            for cloud, members, covered, lack in sides
         ]
 
     @cached_property
@@ -77,12 +80,38 @@ class ObjectFeatures:
         """(K,) the chance that the map holds at each candidate. Where a field ends, one side says so."""
         return np.maximum(*map(self.pairs.mean, (0, 1), self.shared))
 
+    @cached_property
+    def _iou(self) -> np.ndarray:
+        pairs, (a, b) = self.pairs, self.pairs.sides
+        common = pairs.groups.holds @ pairs.placement.common(pairs.groups.links)
+        return common / np.maximum(a.area + b.area - common, common)
+
+    @cached_property
+    def _nested(self) -> np.ndarray:
+        """(K,) the share of links in which one object lies within the other."""
+        return self.pairs.groups.mean(self.pairs.placement.share(self.pairs.groups.links) > _NESTED)
+
+    @cached_property
+    def _vouched(self) -> np.ndarray:
+        """(K,) from 0 to 1, whether both ends of the links touch one and the same firm pair."""
+        pairs, (i, j) = self.pairs, self.pairs.groups.links.T
+        firm = sparse.csr_array(
+            ((pairs.chances * self.firm) @ pairs.groups.holds, (i, j)), pairs.groups.counts
+        )
+        touch_a, touch_b = pairs.placement.a.contacts, pairs.placement.b.contacts
+        return pairs.groups.mean(-np.expm1(-2 * (touch_a @ firm)[i].multiply(touch_b[j]).sum(1)))
+
+    @cached_property
+    def firm(self) -> np.ndarray:
+        """(K,) from 0 to 1, whether each is a pair of single objects that fits too well to be chance."""
+        return expit(self.whole - _FIRM) * (self.pairs.extra == 0)
+
     def by_name(self) -> dict[str, np.ndarray]:
         report("Scoring pairs")
         pairs, variation, groups = self.pairs, self.variation, self.pairs.groups
         plural, spoiled = pairs.kinds != ONE_TO_ONE, np.where(pairs.at_edge, _SPOILED_AT_EDGE, _SPOILED)
         absence = [
-            1 - shared * (1 - loss_rates(pairs, side, shared, self.later))
+            1 - shared * (1 - loss_rates(pairs, side, self._surveyed[side], self.later))
             for side, shared in enumerate(self.shared)
         ]
         unsure = variation.move_variance * _UNANCHORED * pairs.mean(0, self._unanchored[0] ** 2)
@@ -99,17 +128,21 @@ class ObjectFeatures:
             "support": np.log(self.support),
             "edge": pairs.at_edge * 1.0,
             "members": pairs.extra,
-            "rarity": frequency(pairs, self.later, self._overrun),
+            "rarity": frequency(pairs, self.later, self._overrun, 1 - self.disputed),
             "room": variation.spread,
         }
         features, blends = {"intensity": np.logaddexp(variation.intensity, _SPOILED)}, {"apart": 1.0}
         if pairs.placement.has_outlines:
-            slip = groups.holds @ np.log(variation.slip) / np.diff(groups.holds.indptr)
+            slip = groups.mean(np.log(variation.slip))
             knots = np.log(list(REGIMES.values()))
             blends = {name: np.interp(slip, knots, peak) for name, peak in zip(REGIMES, np.eye(len(knots)))}
             cues |= {name: np.logaddexp(getattr(variation, name), spoiled) for name in ("size", "shape")}
             context |= self._of_sizes()
         cues |= context | {f"merger_{name}": plural * values for name, values in cues.items()}
+        if self.later is not None:
+            features |= {
+                f"tracking_{name}": context[name] for name in ("pair", "members", "presence", "rarity")
+            }
         overlaps = self._of_overlaps() if pairs.placement.has_outlines else {}
         for regime, blend in blends.items():
             if np.any(blend):
@@ -127,10 +160,8 @@ class ObjectFeatures:
 
     def _of_overlaps(self) -> dict[str, np.ndarray]:
         report("Scoring pairs")
-        pairs, (a, b), groups = self.pairs, self.pairs.sides, self.pairs.groups
-        common = groups.holds @ pairs.placement.common(groups.links)
-        iou, plural = common / np.maximum(a.area + b.area - common, common), pairs.kinds != ONE_TO_ONE
-        share, disputed = pairs.placement.share(groups.links), self._disputed()
+        pairs, groups, iou, plural = self.pairs, self.pairs.groups, self._iou, self.pairs.extra > 0
+        share, disputed = pairs.placement.share(groups.links), self.disputed
         strangers = np.log1p(100 * np.divide(self._overrun, groups.counts))
         return {
             "iou": iou,
@@ -138,33 +169,48 @@ class ObjectFeatures:
             "overlap": groups.holds @ (np.minimum(share, _BROAD) - _BROAD / 2),
             "inside": groups.holds @ np.maximum(share - _WITHIN, 0),
             "depth": groups.holds @ np.log1p(share / self.variation.slip),
+            "remnant": resegmented(pairs) * (groups.holds @ np.minimum(share / _BROAD, 1)) * (1 - iou),
             "tangle": (pairs.kinds == TANGLE) * 1.0,
             "contacts": groups.holds @ self._kept_contacts() * ~plural,
-            "strangers": strangers @ (groups.sizes - iou) / 2,
+            "strangers": strangers @ (np.minimum(groups.sizes, 2) - iou) / 2,
             "disputed": disputed * (1 - iou),
-            "merger_disputed": disputed * pairs.extra,
-            "adrift": disputed * (groups.holds @ self._adrift()),
+            "merger_disputed": disputed * plural * (pairs.extra < 3),
+            "adrift": disputed * (1 - self._vouched),
         }
+
+    @cached_property
+    def _surveyed(self) -> list[np.ndarray]:
+        """For A and for B, how far each object counts towards rates: not where the map has yet to reach."""
+        return [
+            shared * (1 - lack) ** 3 * (1 - near)
+            for shared, lack, near in zip(self.shared, self._unanchored, self._near_dispute)
+        ]
 
     @cached_property
     def _overrun(self) -> list[float]:
         """For A and for B, how many objects of shared tissue have no partner, though others cover them."""
+        pairs, counts = self.pairs, []
+        for side, members in enumerate(pairs.groups.members):
+            # One that lies within another may be a piece of it that has yet to be found.
+            lone = (1 - pairs.matched[side]) * ((self._nested * (pairs.extra == 0)) @ members == 0)
+            covered = (pairs.placement.covered[side] > _COVERED) & ~pairs.placement.at_edge[side]
+            counts.append(float(covered @ (self._surveyed[side] * lone)))
+        return counts
+
+    @cached_property
+    def _near_dispute(self) -> list[np.ndarray]:
+        """For A and for B, from 0 to 1, how near each is to a patch where both sides have objects that misfit."""
         placement = self.pairs.placement
         return [
-            float(((covered > _COVERED) & ~edge) @ (shared * (1 - matched)))
-            for covered, edge, shared, matched in zip(
-                placement.covered, placement.at_edge, self.shared, self.pairs.matched
+            np.tanh(((1 - shared) * (covered > _COVERED) * (1 - matched))[cloud.neighbours].sum(1) / 2)
+            for cloud, shared, covered, matched in zip(
+                (placement.a, placement.b), self.shared, placement.covered, self.pairs.matched
             )
         ]
 
-    def _disputed(self) -> np.ndarray:
-        """(K,) from 0 to 1, how near each is to a patch where both sides have objects that do not fit."""
-        placement = self.pairs.placement
-        near = [
-            ((1 - shared) * covered)[cloud.neighbours].sum(1)
-            for cloud, shared, covered in zip((placement.a, placement.b), self.shared, placement.covered)
-        ]
-        return np.tanh(np.maximum(*map(self.pairs.mean, (0, 1), near)) / 2)
+    @cached_property
+    def disputed(self) -> np.ndarray:
+        return np.maximum(*map(self.pairs.mean, (0, 1), self._near_dispute))
 
     @cached_property
     def _unanchored(self) -> list[np.ndarray]:
@@ -184,18 +230,6 @@ class ObjectFeatures:
                 zip(pairs.sides, pairs.groups.sizes, pairs.placement.bodies)
             )
         )
-
-    def _adrift(self) -> np.ndarray:
-        """(links,) whether either object touches none that fits its own partner well."""
-        pairs, placement = self.pairs, self.pairs.placement
-        firm = pairs.chances * expit(self.whole - 2)
-        adrift = [
-            np.exp(-2 * (cloud.contacts @ (firm @ members)))[objects]
-            for cloud, members, objects in zip(
-                (placement.a, placement.b), pairs.groups.members, pairs.groups.links.T
-            )
-        ]
-        return np.maximum(*adrift)
 
     def _kept_contacts(self) -> np.ndarray:
         """(links,) how much more of each link's touching neighbours are partners too than is usual."""

@@ -27,6 +27,7 @@ from .parent_child_features import filled_in, implied_links, kin_features
 from .placement import Placement
 
 _ANCHOR = 0.05  # the weight below which an object does not steer the map
+_FEW = 8  # anchors, which a map could be bent to whether they are right or not
 _FEWEST_KNOTS = 200  # of a map's grid
 
 
@@ -79,7 +80,9 @@ class ObjectPass:
             refitted = piece._replace(
                 sources=sources[own], targets=targets[own], weights=weights[own], nodes=nodes[own]
             )
-            pieces.append(refitted if 2 * own.sum() > len(piece.sources) else piece)
+            pieces.append(
+                refitted if 2 * own.sum() > max(len(piece.sources), piece.given * 2 * _FEW) else piece
+            )
         return replace(self, pieces=pieces, believed=believed)
 
     def mapping(self, decision: Decision) -> Mapping:
@@ -91,11 +94,18 @@ class ObjectPass:
     def trust(self, decision: Decision) -> tuple[np.ndarray, np.ndarray]:
         trust = np.ones(len(self.problem.a)), np.ones(len(self.problem.b))
         chances = np.array([piece.probability for piece in self.pieces])
-        for features, clouds in zip(self._features, self.levels):
+        for features, clouds, own in zip(self._features, self.levels, self._by_level(decision.chances)):
             placement = features.pairs.placement
             unlinked = [~np.isin(cloud.nodes, nodes) for cloud, nodes in zip(clouds, decision.links.T)]
             local = trust_in_absence(placement, features.shared, unlinked)
             for side, cloud in enumerate(clouds):
+                # At a seam, a cut cell and a piece of the other tissue look just like a split.
+                local[side] *= (
+                    1
+                    - (own * features.disputed * (1 - features.firm))
+                    @ features.pairs.groups.members[side]
+                    / 2
+                )
                 trust[side][cloud.nodes] = chances[placement.pieces[side]] * local[side]
         return trust
 

@@ -8,6 +8,7 @@ from .comparison import MERGE, ONE_TO_ONE, SPLIT, TANGLE, GroupComparison
 # Made-up counts that steady the real ones.
 _SINGLES, _BROODS_OF_TWO = 10.0, 0.5
 _TANGLES = 0.3
+_RESEGMENTED = 0.03
 _ONE_MORE = 0.15  # how much rarer a brood is, at least, than one that is smaller by one
 _LOST, _SEEN = np.array([0.5, 1.5]), np.array([10, 5])  # away from the border, and at it
 # A fusion can pass for a loss, and a birth from nothing for a division. In a recording, where the `later`
@@ -19,11 +20,13 @@ _LEAST_FUSED = 0.02
 _NO_BIAS = 5  # objects of the usual size, among those of each fate
 
 
-def frequency(pairs: GroupComparison, later: int | None, overrun: list[float]) -> np.ndarray:
+def frequency(
+    pairs: GroupComparison, later: int | None, overrun: list[float], counted: np.ndarray
+) -> np.ndarray:
     """(K,) the log of the share of groups that have each candidate's numbers of objects."""
     chances, brood = pairs.chances, np.where(pairs.kinds == TANGLE, 1, pairs.groups.sizes.max(0))
     counts = np.zeros((4, brood.max(initial=2) + 1))
-    np.add.at(counts, (pairs.kinds, brood), chances)
+    np.add.at(counts, (pairs.kinds, brood), chances * counted)
     emptied = int(overrun[1] > overrun[0]) if later is None else 1 - later
     absorbed, fusions = (
         _ABSORBED * max(overrun[emptied] - overrun[1 - emptied], 0),
@@ -41,6 +44,12 @@ def frequency(pairs: GroupComparison, later: int | None, overrun: list[float]) -
         steps = np.arange(counts.shape[1]) * np.log(_ONE_MORE)
         smoothed = np.logaddexp.accumulate(np.log(counts) - steps, axis=1) + steps
     return smoothed[pairs.kinds, brood] - np.log(counts.sum())
+
+
+def resegmented(pairs: GroupComparison) -> float:
+    """From 0 to 1, whether objects are both cut and joined, so that any part of one may recur in another."""
+    counts = np.bincount(pairs.kinds, pairs.chances, 4)
+    return float(np.tanh(counts[[SPLIT, MERGE]].min() / (counts.sum() + _SINGLES) / _RESEGMENTED))
 
 
 def readiness(pairs: GroupComparison) -> np.ndarray:

@@ -17,7 +17,17 @@ from .object_pose import ObjectPose
 from .outline_overlap import HANDFUL
 from .propagation import Propagator
 from .resumed_propagation import extended, lonely
-from .triangle_hashing import Seeds, TriangleIndex, centred, flipped, in_place, shifted, through, turned
+from .triangle_hashing import (
+    Seeds,
+    TriangleIndex,
+    centred,
+    flipped,
+    in_place,
+    shifted,
+    through,
+    turned,
+    whole_on_whole,
+)
 
 
 class Round(NamedTuple):
@@ -40,19 +50,30 @@ _MAX_PIECES = 12  # found in one round
 _IF_GIVEN = 7.0  # the evidence that the given pose needs, if it pairs most objects
 _PROMISING = 4.0  # the evidence from a seed's first objects at which it is propagated further
 _LEAST_SPREAD = 0.22  # the share of the overlap that a pose with modest evidence must pair
+_SEEN_WHOLE = 400  # objects, up to which evenly spread turns come near enough to the true one
 _EVERY_SHIFT = 3000  # landings that are tried in a pattern that repeats
 
 
 def search_objects(
-    a: Cloud, b: Cloud, settings: Settings, pins: np.ndarray, rounds: int = len(_ROUNDS)
+    a: Cloud,
+    b: Cloud,
+    settings: Settings,
+    pins: np.ndarray,
+    rounds: int = len(_ROUNDS),
+    related: bool = False,
 ) -> list[Accepted[ObjectPose]] | Refusal:
-    """The pose of each piece of tissue, the best first. `pins` are (P, 2) pairs of the clouds' objects."""
+    """The pose of each piece of tissue, the best first. `pins` are (P, 2) pairs of the clouds' objects.
+
+    If the two are known to be `related`, the best pose need not beat chance.
+    """
     if min(len(a), len(b)) < 3:
         return Refusal.TOO_FEW
-    if len(a) <= len(b):
-        return _Search(a, b, settings, pins).run(rounds)
-    found = _Search(b, a, settings, pins[:, ::-1]).run(rounds)
-    if isinstance(found, Refusal):
+    search = _Search(a, b, settings, pins) if len(a) <= len(b) else _Search(b, a, settings, pins[:, ::-1])
+    found = search.run(rounds)
+    if isinstance(found, Refusal) and related and search.poses:
+        best = max(search.poses, key=lambda pose: pose.evidence + pose.given)
+        found = [Accepted(replace(best, given=True), 0.5, False)]
+    if isinstance(found, Refusal) or len(a) <= len(b):
         return found
     return [replace(piece, hypothesis=piece.hypothesis.inverse) for piece in found]
 
@@ -93,6 +114,12 @@ class _Search:
         for number, effort in enumerate(_ROUNDS[:rounds]):
             if number == 1 and not pieces:
                 self._try(turned(self.a, self.b))
+                # Taken stiffly, a pose can stand more noise than it can while it is being found.
+                for seeds in (
+                    whole_on_whole(self.a, self.b, self.settings) if len(self.b) < _SEEN_WHOLE else ()
+                ):
+                    if len(pose := self._best_of(seeds)):
+                        self._keep(pose)
             if number == 2 and not pieces and self.settings.mergers:
                 grown = _search_clones(self.a, self.b, self.settings)
                 if not isinstance(grown, Refusal):

@@ -11,7 +11,8 @@ import numpy as np
 
 from ...settings import Settings
 from ...tree.neighbours import nearest
-from ..transforms import fit_similarity, rotations
+from ..transforms import Affine, planar_rotations, rotations
+from .closest_points import closest_poses
 from .cloud import Cloud
 from .object_pose import ObjectPose
 from .triangle_hashing import permitted
@@ -29,6 +30,8 @@ _TAIL = 0.15  # the quantile of wrong poses' mismatches below which their chance
 _TOP_RANK = 0.003
 _CHANGED = 0.1  # the share of objects expected to disagree even under the true pose
 _SAME_OUTLINE = 0.12  # a mean mismatch that two specimens in place hardly reach, however few their objects
+_DRIFT_TURNS = np.radians(np.arange(-40, 41, 4))
+_DRIFT_COST, _TURN_COST = 1.1, 0.2  # so that staying, and then not turning, wins a near tie
 _IF_GIVEN = 5.0
 _IF_TURNED = {2: 8.0, 3: 10.0}
 
@@ -61,13 +64,10 @@ def overlap_poses(a: Cloud, b: Cloud, settings: Settings) -> list[ObjectPose]:
     if len(a) > 1 and len(b) <= HANDFUL:
         some = turns[:: len(turns) // _DECOYS]
         decoys.append(overlap.mismatches(some, landing - some @ centre))
-        found = (
-            _best_turns(a.points - centre, b, landing, turns[permitted(turns, settings)])
-            if len(a) > 2
-            else linears[:0]
-        )
-        linears = np.r_[linears, linears, found]
-        shifts = np.r_[shifts, landing - linears[1:] @ centre]
+        linears, shifts = np.r_[linears, linears], np.r_[shifts, [landing - centre]]
+        if len(a) > 2:
+            found = closest_poses(a, b, turns[permitted(turns, settings)], _FINALISTS)
+            linears, shifts = np.r_[linears, found[0]], np.r_[shifts, found[1]]
 
     poses: dict[bytes, ObjectPose] = {}
     for k, (linear, mismatch, partners) in enumerate(zip(linears, *overlap.mismatches(linears, shifts))):
@@ -103,19 +103,19 @@ def overlap_poses(a: Cloud, b: Cloud, settings: Settings) -> list[ObjectPose]:
     return [replace(pose, decoy=not pose.given) for pose in poses.values()]
 
 
-def _best_turns(points: np.ndarray, b: Cloud, centre: np.ndarray, turns: np.ndarray) -> np.ndarray:
-    """The turns about `centre` that lay centred `points` nearest to B's, refined, one for each pairing."""
-    if not len(turns):
-        return turns
-    zoom, mirrored = abs(np.linalg.det(turns[0])) ** (1 / len(centre)), np.linalg.det(turns) < 0
-    for _ in range(2):
-        partners = nearest(b.index, points @ turns.swapaxes(1, 2) + centre, 1)[1][..., 0]
-        fitted = fit_similarity(points, b.points[partners] - centre, mirrored)
-        scales = abs(np.linalg.det(fitted))[:, None, None] ** (1 / len(centre))
-        turns = np.where(scales > 1e-6 * zoom, zoom * fitted / np.maximum(scales, 1e-6 * zoom), turns)
-    gaps, partners = (found[..., 0] for found in nearest(b.index, points @ turns.swapaxes(1, 2) + centre, 1))
-    order = np.argsort(gaps.sum(1), kind="stable")
-    return turns[order[np.sort(np.unique(partners[order], axis=0, return_index=True)[1])[:_FINALISTS]]]
+def drift(a: Cloud, b: Cloud) -> Affine | None:
+    """How a small specimen moved and turned as a whole between two frames; None if it seems to have stayed."""
+    ndim, (centre, landing) = a.tree.ndim, (np.average(c.points, 0, c.moments.area) for c in (a, b))
+    linears = planar_rotations(np.r_[0, _DRIFT_TURNS], ndim)
+    shifts = (landing - linears @ centre) * (np.arange(len(linears)) > 0)[:, None]
+    points = a.points[:: len(a) // _SITES + 1]
+    gaps = nearest(b.index, points @ linears.swapaxes(1, 2) + shifts[:, None], 1)[0][..., 0]
+    costs = np.tanh(gaps / (b.pitch + np.median(b.radii))).mean(1)
+    if a.tree.has_pixels and b.tree.has_pixels:
+        costs += np.nan_to_num(_Overlap(a, b).mismatches(linears, shifts)[0], nan=1).mean(1)
+    costs[1:] = _DRIFT_COST * costs[1:] + _TURN_COST * _DRIFT_TURNS**2
+    best = int(np.argmin(costs))
+    return Affine.through(linears[best], centre, landing) if best else None
 
 
 def _chance(mismatch: np.ndarray, wrong: np.ndarray, ndim: int) -> np.ndarray:

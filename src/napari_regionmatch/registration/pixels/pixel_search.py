@@ -75,6 +75,12 @@ def pinned_flow(problem: Problem) -> DenseFlow | None:
     return None
 
 
+def flow_in_place(problem: Problem) -> DenseFlow:
+    """For frames of a recording whose pixels agree nowhere: as they lie, to a hundredth of the field."""
+    scales = np.full(problem.a.ndim, _true_scale(problem))
+    return rigid_flow(Affine(np.diag(np.r_[scales, 1])), (100 / max(problem.a.shape)) ** 2)
+
+
 def are_same(problem: Problem) -> bool:
     """Whether both sides are one image's tree, and no pin says otherwise."""
     a, b = problem.a, problem.b
