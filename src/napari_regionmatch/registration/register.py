@@ -96,7 +96,7 @@ class Registration:
                     pose.belief,
                     pose.jacobian,
                     piece.probability,
-                    pose.given,
+                    pose.given or pose.is_rigid,
                 )
             )
         return cls(pieces, *map(np.concatenate, zip(*(pose.links() for pose in poses))))

@@ -65,7 +65,7 @@ def mask_pairs(count: int, rng: Generator) -> Iterator[tuple[MaskPair, bool]]:
                 else simulation.living(rng, 350, ndim, rng.choice([0.3, 0.6, 1, 1]))
             )
             pair = simulation.resegmented(fixed.labels_a, rng)
-        replaced = rng.random() < (0.04 if kind < 6 else 0.4)
+        replaced = rng.random() < (0.04 if kind < 6 else 0.3)
         yield simulation.partly_replaced(pair, rng) if replaced else pair, kind < 4 and not replaced
 
 

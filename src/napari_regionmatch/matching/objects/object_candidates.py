@@ -79,7 +79,7 @@ class Groups:
     @cached_property
     def hashes(self) -> np.ndarray:
         """(K,) numbers that are equal for candidates with the same links."""
-        of_links = pd.util.hash_array(self.links.astype(np.int64) @ np.array([2**32, 1]))
+        of_links = pd.util.hash_array((self.links.astype(np.int64) + 1) @ np.array([2**32, 1]))
         return np.add.reduceat(of_links[self.holds.indices], self.holds.indptr[:-1])
 
 

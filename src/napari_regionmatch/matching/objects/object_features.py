@@ -13,9 +13,9 @@ from scipy import sparse
 from scipy.special import expit
 
 from ...progress import report
-from .comparison import ONE_TO_ONE, TANGLE, GroupComparison
+from .comparison import MERGE, ONE_TO_ONE, SPLIT, TANGLE, GroupComparison
 from .local_support import shared_odds
-from .turnover import frequency, loss_rates, readiness, resegmented
+from .turnover import frequency, loss_rates, readiness
 from .variation import CUT_SHIFT, Variation
 
 # A cut, a lost piece or the border spoils a cue now and then, so none can veto a pair alone.
@@ -26,6 +26,7 @@ _SHARED, _SHARED_IF_TRACKING = 0.3, 4.0  # prior log odds that an object lies in
 # Among the many mergers around a place, one fits by luck: about the log of their number.
 _MERGER_COST, _MEMBER_COST, _MOST_COSTLY = 0.5, 0.3, 4
 _NESTED, _PIECE = 0.85, 0.2
+_REGROUPED, _CHANGED = 0.02, 0.05  # shares of the pairs
 _FIRM = 2.0
 _COVERED = 0.7
 _UNANCHORED = 4.0  # by how many times the variance of moves grows where no neighbour has a partner
@@ -162,17 +163,15 @@ class ObjectFeatures:
         report("Scoring pairs")
         pairs, groups, iou, plural = self.pairs, self.pairs.groups, self._iou, self.pairs.extra > 0
         share, disputed = pairs.placement.share(groups.links), self.disputed
-        strangers = np.log1p(100 * np.divide(self._overrun, groups.counts))
         return {
             "iou": iou,
             "merger_iou": iou * plural,
             "overlap": groups.holds @ (np.minimum(share, _BROAD) - _BROAD / 2),
             "inside": groups.holds @ np.maximum(share - _WITHIN, 0),
             "depth": groups.holds @ np.log1p(share / self.variation.slip),
-            "remnant": resegmented(pairs) * (groups.holds @ np.minimum(share / _BROAD, 1)) * (1 - iou),
+            "remnant": self._regrouped * self._unchanged * (1 - iou),
             "tangle": (pairs.kinds == TANGLE) * 1.0,
             "contacts": groups.holds @ self._kept_contacts() * ~plural,
-            "strangers": strangers @ (np.minimum(groups.sizes, 2) - iou) / 2,
             "disputed": disputed * (1 - iou),
             "merger_disputed": disputed * plural * (pairs.extra < 3),
             "adrift": disputed * (1 - self._vouched),
@@ -220,6 +219,22 @@ class ObjectFeatures:
             near = (matched[cloud.neighbours].sum(1) + 0.5) / (cloud.neighbours.shape[1] + 0.5)
             lacks.append(np.maximum(1 - near * (matched.sum() + 1) / (matched @ near + 1), 0))
         return lacks
+
+    @property
+    def _regrouped(self) -> float:
+        """From 0 to 1, whether objects are plainly cut and joined, so that a mere overlap may be what is left."""
+        pairs = self.pairs
+        plain = np.bincount(
+            pairs.kinds, pairs.chances * expit(self.whole - 2 * _FIRM) * (self._iou > _COVERED), 4
+        )
+        return float(np.tanh(np.sqrt(plain[SPLIT] * plain[MERGE]) / (plain.sum() + 1) / _REGROUPED))
+
+    @property
+    def _unchanged(self) -> float:
+        """From 0 to 1, whether no part of the shared field shows other tissue."""
+        sides = zip(self.shared, self.pairs.placement.covered, self.pairs.matched)
+        foreign = sum(((1 - shared) * (1 - matched)) @ covered for shared, covered, matched in sides)
+        return float(np.exp(-foreign / (self.pairs.chances.sum() + 1) / _CHANGED))
 
     def _imbalance(self) -> np.ndarray:
         """(K,) the log of how far the mean size of a merger's members exceeds their geometric mean."""

@@ -8,7 +8,6 @@ from .comparison import MERGE, ONE_TO_ONE, SPLIT, TANGLE, GroupComparison
 # Made-up counts that steady the real ones.
 _SINGLES, _BROODS_OF_TWO = 10.0, 0.5
 _TANGLES = 0.3
-_RESEGMENTED = 0.03
 _ONE_MORE = 0.15  # how much rarer a brood is, at least, than one that is smaller by one
 _LOST, _SEEN = np.array([0.5, 1.5]), np.array([10, 5])  # away from the border, and at it
 # A fusion can pass for a loss, and a birth from nothing for a division. In a recording, where the `later`
@@ -27,29 +26,24 @@ def frequency(
     chances, brood = pairs.chances, np.where(pairs.kinds == TANGLE, 1, pairs.groups.sizes.max(0))
     counts = np.zeros((4, brood.max(initial=2) + 1))
     np.add.at(counts, (pairs.kinds, brood), chances * counted)
-    emptied = int(overrun[1] > overrun[0]) if later is None else 1 - later
-    absorbed, fusions = (
-        _ABSORBED * max(overrun[emptied] - overrun[1 - emptied], 0),
-        counts[(MERGE, SPLIT)[emptied]],
-    )
-    fusions *= max(1 - absorbed / (fusions.sum() + 1), _LEAST_FUSED) * (1 if later is None else _UNNATURAL)
-    if later is not None:  # in a recording, it is by division that objects get more
+    for side, kind in enumerate((MERGE, SPLIT)):
+        # Strangers on both sides may overlap by chance. A surplus on one has left the tissue, or entered it.
+        surplus = max(overrun[side] - overrun[1 - side], 0)
+        seeming = min(overrun) + _ABSORBED * surplus if side != later else 0
+        counts[kind] *= max(1 - seeming / (counts[kind].sum() + 1), _LEAST_FUSED)
+    if later is not None:
+        counts[(SPLIT, MERGE)[later]] *= _UNNATURAL
+        # In a recording, it is by division that objects get more.
         births, surplus = counts[(MERGE, SPLIT)[later]], np.diff(pairs.groups.counts)[0] * (2 * later - 1)
         births[2] += max(surplus - births[1:] @ np.arange(len(births) - 1), 0)
     counts[ONE_TO_ONE, 1] += _SINGLES
-    counts[[SPLIT, MERGE], 2] += _BROODS_OF_TWO
     # Any misfit can pass for a recut, so their own count is not believed. A recut both cuts and joins.
-    counts[TANGLE, 1] = _TANGLES * counts[[SPLIT, MERGE]].sum(1).min()
+    counts[TANGLE, 1] = _TANGLES * (counts[[SPLIT, MERGE]].sum(1).min() + _BROODS_OF_TWO / 10)
+    counts[[SPLIT, MERGE], 2] += _BROODS_OF_TWO
     with np.errstate(divide="ignore"):
         steps = np.arange(counts.shape[1]) * np.log(_ONE_MORE)
         smoothed = np.logaddexp.accumulate(np.log(counts) - steps, axis=1) + steps
     return smoothed[pairs.kinds, brood] - np.log(counts.sum())
-
-
-def resegmented(pairs: GroupComparison) -> float:
-    """From 0 to 1, whether objects are both cut and joined, so that any part of one may recur in another."""
-    counts = np.bincount(pairs.kinds, pairs.chances, 4)
-    return float(np.tanh(counts[[SPLIT, MERGE]].min() / (counts.sum() + _SINGLES) / _RESEGMENTED))
 
 
 def readiness(pairs: GroupComparison) -> np.ndarray:

@@ -48,6 +48,11 @@ class ObjectPose(Hypothesis):
         return self.jacobian
 
     @property
+    def is_rigid(self) -> bool:
+        """Whether it was fitted as a whole, and not spread from object to object."""
+        return not len(self.noise)
+
+    @property
     def tolerance(self) -> float:
         return self.b.pitch / 4
 

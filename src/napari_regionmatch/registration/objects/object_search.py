@@ -11,23 +11,14 @@ from ...tree.links import no_links
 from ...tree.neighbours import nearest
 from ..judge import Accepted, Refusal, judge
 from .clones import Clones
+from .closest_points import whole_on_whole
 from .cloud import Cloud
 from .growth_seeds import affine_triangles, upright
 from .object_pose import ObjectPose
 from .outline_overlap import HANDFUL
 from .propagation import Propagator
 from .resumed_propagation import extended, lonely
-from .triangle_hashing import (
-    Seeds,
-    TriangleIndex,
-    centred,
-    flipped,
-    in_place,
-    shifted,
-    through,
-    turned,
-    whole_on_whole,
-)
+from .triangle_hashing import Seeds, TriangleIndex, centred, flipped, in_place, shifted, through, turned
 
 
 class Round(NamedTuple):
@@ -114,12 +105,9 @@ class _Search:
         for number, effort in enumerate(_ROUNDS[:rounds]):
             if number == 1 and not pieces:
                 self._try(turned(self.a, self.b))
-                # Taken stiffly, a pose can stand more noise than it can while it is being found.
-                for seeds in (
-                    whole_on_whole(self.a, self.b, self.settings) if len(self.b) < _SEEN_WHOLE else ()
-                ):
-                    if len(pose := self._best_of(seeds)):
-                        self._keep(pose)
+            if number == 2 and not (pieces or self.a.tree.has_pixels) and len(self.b) < _SEEN_WHOLE:
+                for pose in filter(len, whole_on_whole(self.a, self.b, self.settings)):
+                    self._keep(pose, fewer=len(self.b))
             if number == 2 and not pieces and self.settings.mergers:
                 grown = _search_clones(self.a, self.b, self.settings)
                 if not isinstance(grown, Refusal):
@@ -137,7 +125,11 @@ class _Search:
         if isinstance(found, Refusal):
             return found
         # In a pattern that repeats, any leftover of A fits any leftover of B.
-        return found[:1] if found[0].repeats else extended(self.propagator, found)
+        return (
+            found[:1]
+            if found[0].repeats or found[0].hypothesis.is_rigid
+            else extended(self.propagator, found)
+        )
 
     def _is_exact(self, pose: ObjectPose) -> bool:
         """Whether every object sits on its partner, so that only the same pattern could rival the pose."""
@@ -237,10 +229,11 @@ class _Search:
                 known |= self._accounts_for(pose, promising, evidence[order])
                 budget -= len(pose)
 
-    def _keep(self, pose: ObjectPose, given: bool = False, decoy: bool = False) -> None:
+    def _keep(self, pose: ObjectPose, given: bool = False, decoy: bool = False, fewer: int = 1) -> None:
+        """`fewer` says by what factor its source tries fewer poses than a full search."""
         rows = pose.rows_of(self.pins[:, 0])
         pins = int(((rows >= 0) & (pose.pairs[rows, 1] == self.pins[:, 1])).sum())
-        needed = _IF_GIVEN if given else self.needed
+        needed = _IF_GIVEN if given else self.needed - float(np.log(fewer))
         if needed < pose.evidence < 2 * self.needed:
             # Modest evidence from one spot, while most of the overlap stays unpaired, is a fluke.
             gaps = nearest(self.b.index, pose.affine(self.a.points), 1)[0]

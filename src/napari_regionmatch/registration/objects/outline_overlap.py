@@ -8,6 +8,7 @@ an embryo in place.
 from dataclasses import replace
 
 import numpy as np
+from scipy import linalg, sparse
 
 from ...settings import Settings
 from ...tree.neighbours import nearest
@@ -31,7 +32,7 @@ _TOP_RANK = 0.003
 _CHANGED = 0.1  # the share of objects expected to disagree even under the true pose
 _SAME_OUTLINE = 0.12  # a mean mismatch that two specimens in place hardly reach, however few their objects
 _DRIFT_TURNS = np.radians(np.arange(-40, 41, 4))
-_DRIFT_COST, _TURN_COST = 1.1, 0.2  # so that staying, and then not turning, wins a near tie
+_DRIFT_COST, _TURN_COST = 1.1, 0.15  # so that staying, and then not turning, wins a near tie
 _IF_GIVEN = 5.0
 _IF_TURNED = {2: 8.0, 3: 10.0}
 
@@ -107,15 +108,27 @@ def drift(a: Cloud, b: Cloud) -> Affine | None:
     """How a small specimen moved and turned as a whole between two frames; None if it seems to have stayed."""
     ndim, (centre, landing) = a.tree.ndim, (np.average(c.points, 0, c.moments.area) for c in (a, b))
     linears = planar_rotations(np.r_[0, _DRIFT_TURNS], ndim)
+    if a.tree.has_pixels and b.tree.has_pixels and not (a.clipped.any() or b.clipped.any()):
+        # A whole colony shows how it grew: by the stretch that gives it its later spread.
+        before, after = (
+            c.moments.summed(sparse.csr_array(np.ones((1, len(c))))).covariance[0] for c in (a, b)
+        )
+        grown = [_stretch(turn @ before @ turn.T, after) @ turn for turn in linears[1:]]
+        linears = np.r_[linears, grown]
     shifts = (landing - linears @ centre) * (np.arange(len(linears)) > 0)[:, None]
     points = a.points[:: len(a) // _SITES + 1]
     gaps = nearest(b.index, points @ linears.swapaxes(1, 2) + shifts[:, None], 1)[0][..., 0]
     costs = np.tanh(gaps / (b.pitch + np.median(b.radii))).mean(1)
     if a.tree.has_pixels and b.tree.has_pixels:
         costs += np.nan_to_num(_Overlap(a, b).mismatches(linears, shifts)[0], nan=1).mean(1)
-    costs[1:] = _DRIFT_COST * costs[1:] + _TURN_COST * _DRIFT_TURNS**2
+    costs[1:] = _DRIFT_COST * costs[1:] + _TURN_COST * ((linears[1:] - np.eye(ndim)) ** 2).sum((1, 2))
     best = int(np.argmin(costs))
     return Affine.through(linears[best], centre, landing) if best else None
+
+
+def _stretch(before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    """The symmetric matrix that takes one covariance to another."""
+    return np.real(linalg.sqrtm(after @ before)) @ np.linalg.inv(before)
 
 
 def _chance(mismatch: np.ndarray, wrong: np.ndarray, ndim: int) -> np.ndarray:

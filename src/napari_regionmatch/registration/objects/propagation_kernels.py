@@ -18,6 +18,7 @@ from .triangle_hashing import Seeds
 _STRAIN = 0.04  # how much the local Jacobian may change from one object to the next
 _GIVE_UP = -0.55  # a front stops where the evidence per object has sunk to this
 _TOLL = 0.1  # per object, since real objects are spaced more evenly than random points
+_FAR_OFF = 50.0  # variances, past which a size is not worth weighing
 _HOPELESS = -3.5  # the evidence at which screening stops
 
 UNSEEN, ACROSS_A_GAP, QUEUED, DONE, CLOSED = range(5)
@@ -268,7 +269,7 @@ def _pair(
                     continue
                 for entry in range(b.starts[other], b.starts[other + 1]):
                     taken += front.taken[b.nodes[entry]]
-                if taken or larger**2 > 50 * size:
+                if taken or (larger**2 > _FAR_OFF * size and _FAR_OFF * size < b.chance[0]):
                     continue
                 for i in range(ndim):
                     for j in range(ndim):

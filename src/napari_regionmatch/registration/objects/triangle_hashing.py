@@ -11,7 +11,6 @@ from ...progress import report
 from ...settings import Settings
 from ...tree.neighbours import nearest
 from ..transforms import fit_similarity, rotations, tilt
-from .closest_points import closest_poses
 from .cloud import Cloud, anisotropy
 from .object_pose import ObjectPose
 
@@ -80,15 +79,6 @@ def turned(a: Cloud, b: Cloud) -> Seeds:
     ]
     count = landings.shape[1]
     return Seeds(middle.repeat(len(linears) * count), landings.reshape(-1, ndim), linears.repeat(count, 0))
-
-
-def whole_on_whole(a: Cloud, b: Cloud, settings: Settings) -> Iterator[Seeds]:
-    """The few similarities that lay all of A closest to all of B, each from some of A's objects."""
-    ndim, objects = a.tree.ndim, np.arange(0, len(a), len(a) // 10 + 1)
-    zoom = np.sqrt(b.points.var(0).sum() / (a.points.var(0).sum() or 1))
-    turns = zoom * rotations(ndim, 2 * _TURNS[ndim], mirror=True)
-    for linear, shift in zip(*closest_poses(a, b, turns[permitted(turns, settings)], 3)):
-        yield Seeds(objects, a.points[objects] @ linear.T + shift, np.tile(linear, (len(objects), 1, 1)))
 
 
 def shifted(pose: ObjectPose, rows: np.ndarray, others: np.ndarray) -> Seeds:
