@@ -71,13 +71,16 @@ def search_objects(
 
 def _search_clones(a: Cloud, b: Cloud, settings: Settings) -> list[Accepted[ObjectPose]] | Refusal:
     """The pose of a tissue whose cells have divided. Either side may be the later one."""
-    found: list[Accepted[ObjectPose]] | Refusal = Refusal.TOO_FEW
-    for mothers, daughters in sorted([(a, b), (b, a)], key=lambda sides: len(sides[0])):
-        if len(mothers) > 3 and len(daughters) > 3 and isinstance(found, Refusal):
-            found = _CloneSearch(mothers, Clones.of(daughters), settings, no_links()).run(0)
-            if not isinstance(found, Refusal) and mothers is b:
-                return [replace(piece, hypothesis=piece.hypothesis.inverse) for piece in found]
-    return found
+    if min(len(a), len(b)) <= 3:
+        return Refusal.TOO_FEW
+    rivalled = 0.0
+    for mothers, daughters in ((a, b), (b, a)):
+        search = _CloneSearch(mothers, Clones.of(daughters), settings, no_links())
+        found = search.run(0)
+        if not isinstance(found, Refusal) and found[0].hypothesis.evidence > 2 * rivalled:
+            return found if mothers is a else [replace(found[0], hypothesis=found[0].hypothesis.inverse)]
+        rivalled = max((pose.evidence for pose in search.poses), default=0)
+    return Refusal.UNRELATED
 
 
 class _Search:

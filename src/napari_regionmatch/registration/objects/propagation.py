@@ -20,7 +20,7 @@ from .propagation_kernels import (
     plant,
     screen,
 )
-from .student_t import chance_variances, neighbour_variances
+from .student_t import chance_variances, neighbour_variances, shape_variance_by_size
 from .triangle_hashing import Seeds
 
 _SCREENED = 40  # objects that a seed is screened on
@@ -109,6 +109,7 @@ def _objects(cloud: Cloud) -> Objects:
 
 def _targets(a: Cloud, b: Cloud) -> Targets:
     chance = chance_variances(a, b)
+    chance[1] = min(chance[1], max(shape_variance_by_size(a), shape_variance_by_size(b)))
     if isinstance(b, Clones):
         chance[0], guess = ANY_SIZE, np.r_[_OF_CLONES, _SHAPE_KEPT * chance[1]]
     else:

@@ -60,6 +60,13 @@ def neighbour_variances(cloud: Cloud) -> np.ndarray:
     return _variances(cloud, i, cloud, j)
 
 
+def shape_variance_by_size(cloud: Cloud) -> float:
+    """How much the anisotropy differs between objects of one size. Among rods, the one tells the other."""
+    order = np.argsort(cloud.radii)
+    step = len(order) // 200 + 1
+    return float(_variances(cloud, order[:-1:step], cloud, order[1::step])[1])
+
+
 def _variances(a: Cloud, i: np.ndarray, b: Cloud, j: np.ndarray) -> np.ndarray:
     ones = np.ones(len(i))
     larger = np.log(b.radii[j] / a.radii[i])
