@@ -55,6 +55,10 @@ class Groups:
     def __getitem__(self, rows: np.ndarray) -> "Groups":
         return Groups(self.links, self.holds[rows], self.counts)
 
+    def mean(self, of_links: np.ndarray) -> np.ndarray:
+        """(K,) over each candidate's links."""
+        return self.holds @ of_links / np.diff(self.holds.indptr)
+
     @cached_property
     def members(self) -> list[sparse.csr_array]:
         """For A and for B, (K, objects) ones where a candidate has an object."""
@@ -75,7 +79,7 @@ class Groups:
     @cached_property
     def hashes(self) -> np.ndarray:
         """(K,) numbers that are equal for candidates with the same links."""
-        of_links = pd.util.hash_array(self.links.astype(np.int64) @ np.array([2**32, 1]))
+        of_links = pd.util.hash_array((self.links.astype(np.int64) + 1) @ np.array([2**32, 1]))
         return np.add.reduceat(of_links[self.holds.indices], self.holds.indptr[:-1])
 
 
@@ -90,7 +94,7 @@ class Believed(NamedTuple):
         """The groups that (objects of A, objects of B) links join into."""
         entries = beliefs.tocoo()
         groups = Groups.connected(np.stack(entries.coords, 1), beliefs.shape)
-        return cls(groups, groups.holds @ entries.data / np.diff(groups.holds.indptr))
+        return cls(groups, groups.mean(entries.data))
 
     @classmethod
     def by_nearness(cls, placement: Placement) -> "Believed":

@@ -19,24 +19,27 @@ _LEAST_FUSED = 0.02
 _NO_BIAS = 5  # objects of the usual size, among those of each fate
 
 
-def frequency(pairs: GroupComparison, later: int | None, overrun: list[float]) -> np.ndarray:
+def frequency(
+    pairs: GroupComparison, later: int | None, overrun: list[float], counted: np.ndarray
+) -> np.ndarray:
     """(K,) the log of the share of groups that have each candidate's numbers of objects."""
     chances, brood = pairs.chances, np.where(pairs.kinds == TANGLE, 1, pairs.groups.sizes.max(0))
     counts = np.zeros((4, brood.max(initial=2) + 1))
-    np.add.at(counts, (pairs.kinds, brood), chances)
-    emptied = int(overrun[1] > overrun[0]) if later is None else 1 - later
-    absorbed, fusions = (
-        _ABSORBED * max(overrun[emptied] - overrun[1 - emptied], 0),
-        counts[(MERGE, SPLIT)[emptied]],
-    )
-    fusions *= max(1 - absorbed / (fusions.sum() + 1), _LEAST_FUSED) * (1 if later is None else _UNNATURAL)
-    if later is not None:  # in a recording, it is by division that objects get more
+    np.add.at(counts, (pairs.kinds, brood), chances * counted)
+    for side, kind in enumerate((MERGE, SPLIT)):
+        # Strangers on both sides may overlap by chance. A surplus on one has left the tissue, or entered it.
+        surplus = max(overrun[side] - overrun[1 - side], 0)
+        seeming = min(overrun) + _ABSORBED * surplus if side != later else 0
+        counts[kind] *= max(1 - seeming / (counts[kind].sum() + 1), _LEAST_FUSED)
+    if later is not None:
+        counts[(SPLIT, MERGE)[later]] *= _UNNATURAL
+        # In a recording, it is by division that objects get more.
         births, surplus = counts[(MERGE, SPLIT)[later]], np.diff(pairs.groups.counts)[0] * (2 * later - 1)
         births[2] += max(surplus - births[1:] @ np.arange(len(births) - 1), 0)
     counts[ONE_TO_ONE, 1] += _SINGLES
-    counts[[SPLIT, MERGE], 2] += _BROODS_OF_TWO
     # Any misfit can pass for a recut, so their own count is not believed. A recut both cuts and joins.
-    counts[TANGLE, 1] = _TANGLES * counts[[SPLIT, MERGE]].sum(1).min()
+    counts[TANGLE, 1] = _TANGLES * (counts[[SPLIT, MERGE]].sum(1).min() + _BROODS_OF_TWO / 10)
+    counts[[SPLIT, MERGE], 2] += _BROODS_OF_TWO
     with np.errstate(divide="ignore"):
         steps = np.arange(counts.shape[1]) * np.log(_ONE_MORE)
         smoothed = np.logaddexp.accumulate(np.log(counts) - steps, axis=1) + steps

@@ -11,6 +11,7 @@ from ...tree.links import no_links
 from ...tree.neighbours import nearest
 from ..judge import Accepted, Refusal, judge
 from .clones import Clones
+from .closest_points import whole_on_whole
 from .cloud import Cloud
 from .growth_seeds import affine_triangles, upright
 from .object_pose import ObjectPose
@@ -40,32 +41,46 @@ _MAX_PIECES = 12  # found in one round
 _IF_GIVEN = 7.0  # the evidence that the given pose needs, if it pairs most objects
 _PROMISING = 4.0  # the evidence from a seed's first objects at which it is propagated further
 _LEAST_SPREAD = 0.22  # the share of the overlap that a pose with modest evidence must pair
+_SEEN_WHOLE = 400  # objects, up to which evenly spread turns come near enough to the true one
 _EVERY_SHIFT = 3000  # landings that are tried in a pattern that repeats
 
 
 def search_objects(
-    a: Cloud, b: Cloud, settings: Settings, pins: np.ndarray, rounds: int = len(_ROUNDS)
+    a: Cloud,
+    b: Cloud,
+    settings: Settings,
+    pins: np.ndarray,
+    rounds: int = len(_ROUNDS),
+    related: bool = False,
 ) -> list[Accepted[ObjectPose]] | Refusal:
-    """The pose of each piece of tissue, the best first. `pins` are (P, 2) pairs of the clouds' objects."""
+    """The pose of each piece of tissue, the best first. `pins` are (P, 2) pairs of the clouds' objects.
+
+    If the two are known to be `related`, the best pose need not beat chance.
+    """
     if min(len(a), len(b)) < 3:
         return Refusal.TOO_FEW
-    if len(a) <= len(b):
-        return _Search(a, b, settings, pins).run(rounds)
-    found = _Search(b, a, settings, pins[:, ::-1]).run(rounds)
-    if isinstance(found, Refusal):
+    search = _Search(a, b, settings, pins) if len(a) <= len(b) else _Search(b, a, settings, pins[:, ::-1])
+    found = search.run(rounds)
+    if isinstance(found, Refusal) and related and search.poses:
+        best = max(search.poses, key=lambda pose: pose.evidence + pose.given)
+        found = [Accepted(replace(best, given=True), 0.5, False)]
+    if isinstance(found, Refusal) or len(a) <= len(b):
         return found
     return [replace(piece, hypothesis=piece.hypothesis.inverse) for piece in found]
 
 
 def _search_clones(a: Cloud, b: Cloud, settings: Settings) -> list[Accepted[ObjectPose]] | Refusal:
     """The pose of a tissue whose cells have divided. Either side may be the later one."""
-    found: list[Accepted[ObjectPose]] | Refusal = Refusal.TOO_FEW
-    for mothers, daughters in sorted([(a, b), (b, a)], key=lambda sides: len(sides[0])):
-        if len(mothers) > 3 and len(daughters) > 3 and isinstance(found, Refusal):
-            found = _CloneSearch(mothers, Clones.of(daughters), settings, no_links()).run(0)
-            if not isinstance(found, Refusal) and mothers is b:
-                return [replace(piece, hypothesis=piece.hypothesis.inverse) for piece in found]
-    return found
+    if min(len(a), len(b)) <= 3:
+        return Refusal.TOO_FEW
+    rivalled = 0.0
+    for mothers, daughters in ((a, b), (b, a)):
+        search = _CloneSearch(mothers, Clones.of(daughters), settings, no_links())
+        found = search.run(0)
+        if not isinstance(found, Refusal) and found[0].hypothesis.evidence > 2 * rivalled:
+            return found if mothers is a else [replace(found[0], hypothesis=found[0].hypothesis.inverse)]
+        rivalled = max((pose.evidence for pose in search.poses), default=0)
+    return Refusal.UNRELATED
 
 
 class _Search:
@@ -93,6 +108,9 @@ class _Search:
         for number, effort in enumerate(_ROUNDS[:rounds]):
             if number == 1 and not pieces:
                 self._try(turned(self.a, self.b))
+            if number == 2 and not (pieces or self.a.tree.has_pixels) and len(self.b) < _SEEN_WHOLE:
+                for pose in filter(len, whole_on_whole(self.a, self.b, self.settings)):
+                    self._keep(pose, fewer=len(self.b))
             if number == 2 and not pieces and self.settings.mergers:
                 grown = _search_clones(self.a, self.b, self.settings)
                 if not isinstance(grown, Refusal):
@@ -110,7 +128,11 @@ class _Search:
         if isinstance(found, Refusal):
             return found
         # In a pattern that repeats, any leftover of A fits any leftover of B.
-        return found[:1] if found[0].repeats else extended(self.propagator, found)
+        return (
+            found[:1]
+            if found[0].repeats or found[0].hypothesis.is_rigid
+            else extended(self.propagator, found)
+        )
 
     def _is_exact(self, pose: ObjectPose) -> bool:
         """Whether every object sits on its partner, so that only the same pattern could rival the pose."""
@@ -210,10 +232,11 @@ class _Search:
                 known |= self._accounts_for(pose, promising, evidence[order])
                 budget -= len(pose)
 
-    def _keep(self, pose: ObjectPose, given: bool = False, decoy: bool = False) -> None:
+    def _keep(self, pose: ObjectPose, given: bool = False, decoy: bool = False, fewer: int = 1) -> None:
+        """`fewer` says by what factor its source tries fewer poses than a full search."""
         rows = pose.rows_of(self.pins[:, 0])
         pins = int(((rows >= 0) & (pose.pairs[rows, 1] == self.pins[:, 1])).sum())
-        needed = _IF_GIVEN if given else self.needed
+        needed = _IF_GIVEN if given else self.needed - float(np.log(fewer))
         if needed < pose.evidence < 2 * self.needed:
             # Modest evidence from one spot, while most of the overlap stays unpaired, is a fluke.
             gaps = nearest(self.b.index, pose.affine(self.a.points), 1)[0]

@@ -10,7 +10,7 @@ from ..._kernels import CORES
 from ...progress import report
 from ...settings import Settings
 from ...tree.neighbours import nearest
-from ..transforms import fit_similarity, rotations
+from ..transforms import fit_similarity, rotations, tilt
 from .cloud import Cloud, anisotropy
 from .object_pose import ObjectPose
 
@@ -42,6 +42,8 @@ def permitted(linears: np.ndarray, settings: Settings) -> np.ndarray:
         possible &= (_SHRINKAGE**ndim < abs(determinants)) & (abs(determinants) < _SHRINKAGE**-ndim)
     if settings.aligned:
         possible &= np.linalg.norm(linears - np.eye(ndim), axis=(1, 2)) < _ROUGHLY_ALIGNED
+    if not settings.rotation_invariant:
+        possible[possible] = tilt(linears[possible]) < np.pi / 4
     return possible
 
 
