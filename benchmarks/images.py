@@ -14,6 +14,7 @@ from scipy import sparse
 from scipy.interpolate import LinearNDInterpolator
 
 import napari_regionmatch as rm
+from napari_regionmatch.matching.learning import image_simulation
 from napari_regionmatch.samples import cell_pair
 from napari_regionmatch.tree.links import linked_groups
 
@@ -32,6 +33,16 @@ def generated(count, side, rng):
         seen = ((in_a >= 0) & (in_a < side)).all(1)
         images = {"image_a": sample.image_a, "image_b": sample.image_b}
         yield cases.Case("generated", str(k), **images, points_a=in_a[seen], points_b=in_b[seen])
+
+
+def sections(count, side, rng):
+    for k in range(count):
+        pair = image_simulation.sections(rng, side, gap=0.1 + 0.5 * k / count)
+        in_b = np.mgrid[0:side:8, 0:side:8].reshape(2, -1).T
+        in_a = pair.sources[:, *in_b.T].T
+        seen = ((in_a >= 0) & (in_a < side)).all(1)
+        images = {"image_a": pair.image_a, "image_b": pair.image_b}
+        yield cases.Case("sections", str(k), **images, points_a=in_a[seen], points_b=in_b[seen].astype(float))
 
 
 def true_overlay(near, far, sources, targets):
@@ -107,6 +118,7 @@ def main(argv=None):
     args = parser.parse_args(argv)
 
     pairs = list(generated(*((1, 160) if args.tiny else (6, 512)), np.random.default_rng(args.seed)))
+    pairs += sections(*((1, 160) if args.tiny else (8, 640)), np.random.default_rng(args.seed + 1))
     if args.data:
         pairs += run.SUITES["mapped"][0](args.data, np.random.default_rng(args.seed))
     for table in compare(pairs, args.variants):

@@ -10,7 +10,14 @@ from scipy import ndimage as ndi
 
 import napari_regionmatch as rm
 from benchmarks import images as benchmark
+from napari_regionmatch.matching.confidence import decide
+from napari_regionmatch.matching.default_weights import DEFAULT_WEIGHTS
+from napari_regionmatch.matching.learning import image_simulation
+from napari_regionmatch.matching.nodes.node_pass import NodePass
+from napari_regionmatch.problem import Problem
 from napari_regionmatch.samples import cell_pair
+from napari_regionmatch.settings import Settings
+from napari_regionmatch.tree.levels import levels
 
 
 @cache
@@ -79,7 +86,7 @@ def test_an_image_against_itself(plateaus):
     sample = solved()[0]
     tree = rm.build_tree(sample.labels_a % 5 if plateaus else sample.image_a)
     table = rm.match(tree, tree).table()
-    assert sorted(table["label_a"]) == list(range(len(tree) - 1))
+    assert sorted(table["label_a"]) == np.flatnonzero(~tree.is_background[:-1]).tolist()
     assert (table["label_a"] == table["label_b"]).all()
     assert table["confidence"].min() > 0.99
 
@@ -193,8 +200,60 @@ def test_learned_weights_replace_the_defaults_by_name():
 
 def test_without_the_hierarchy_pairs_need_not_nest():
     _, a, b, _ = solved()
-    nested = rm.match(a, b, model=SimpleNamespace(weights={"descendants": 0}))
+    nested = rm.match(a, b, model=SimpleNamespace(weights={"descendants": 0, "ancestors": 0}))
     assert rm.match(a, b, hierarchy=False).score > nested.score
+
+
+def test_empty_background_is_not_paired():
+    sample, a, _, matching = solved()
+    regions = (matching.masks(k)[0] for k in matching.table()["match_id"].unique())
+    assert np.mean([np.mean(sample.labels_a[region] > 0) < 0.1 for region in regions]) <= 0.02
+    assert not a.is_background[matching.links[:, 0]].any()
+
+
+def test_the_table_has_the_trees_levels_and_keeps_them_when_saved(tmp_path):
+    _, a, _, matching = solved(nested=True)
+    rows = matching.table().query("kind == 'one-to-one'")
+    assert rows["level"].nunique() > 1
+    for level, cut in enumerate(levels(a)):
+        assert (rows["level"][rows["label_a"].isin(cut)] <= level).all()
+    assert np.array_equal(rows["level"], a.node_levels[rows["label_a"].to_numpy(int)])
+    matching.save(tmp_path / "result")
+    assert rm.load(tmp_path / "result").table().equals(matching.table())
+
+
+@cache
+def sections():
+    pair = image_simulation.sections(np.random.default_rng(5), 320, gap=0.5)
+    problem = Problem.whole(rm.build_tree(pair.image_a), rm.build_tree(pair.image_b), Settings())
+    return pair, problem, NodePass(problem, image_simulation.followed(pair, problem))
+
+
+def test_candidates_have_the_overlap_that_their_pixels_have():
+    _, problem, found = sections()
+    landed = found.overlay.a.field(np.indices(problem.a.shape).reshape(2, -1).T.astype(float))
+    errors = []
+    for k in np.flatnonzero(found.candidates.a.moments.pixels > 500)[::10]:
+        a, b = (side.tree.mask(side[[k]].nodes) for side in (found.candidates.a, found.candidates.b))
+        b = ndi.map_coordinates(b, landed.T, order=0).reshape(a.shape)
+        errors.append((a & b).sum() / (a | b).sum() - found.candidates.features["overlap"][k])
+    assert len(errors) > 10 and np.median(np.abs(errors)) < 0.03
+
+
+def test_confidence_on_other_sections_is_about_the_share_that_is_right():
+    pair, problem, found = sections()
+    chances, right = (
+        decide(found.candidates, problem).chances,
+        image_simulation.are_right(pair, found.candidates),
+    )
+    assert abs(chances.mean() - right.mean()) < 0.15
+    assert right[chances > 0.8].mean() > right[chances < 0.5].mean() + 0.25
+
+
+def test_weights_are_learned_from_generated_images():
+    known = list(image_simulation.known_images(3, np.random.default_rng(1)))
+    weights = image_simulation.refitted_on_images(dict.fromkeys(DEFAULT_WEIGHTS["nodes"], 0.0), known)
+    assert weights["margin"] > 1 and weights["shape"] < 0
 
 
 def test_the_benchmark_runs(capsys):

@@ -48,7 +48,8 @@ def assert_sound(tree):
     assert (children[: tree.n_leaves] == 0).all()
     assert (children[tree.n_leaves :] >= 2).all()
     assert np.array_equal(np.unique(tree.leaves), nodes[: tree.n_leaves])
-    assert measure.label(tree.leaves + 1).max() == tree.n_leaves, "every leaf is connected"
+    pieces = measure.label((tree.leaves + 1) * ~tree.is_background[tree.leaves]).max()
+    assert pieces == tree.n_leaves - tree.is_background.sum(), "every leaf but the background is connected"
     assert np.array_equal(tree.labels, nodes)
     assert tree.moments.pixels[-1] == tree.leaves.size
 
@@ -197,15 +198,69 @@ def test_noise_makes_few_nodes():
 
 
 def test_levels_are_partitions_that_refine_each_other():
-    tree = rm.build_tree(data.coins())
+    tree = rm.build_tree(data.immunohistochemistry())
     cuts = levels(tree)
-    assert 4 <= len(cuts) <= 12
+    assert 3 <= len(cuts) <= 5
     assert np.array_equal(cuts[-1], np.arange(tree.n_leaves))
     assert (np.diff([len(set(cut)) for cut in cuts]) > 0).all()
     for coarse, fine in pairwise(cuts):
         assert len(set(zip(coarse, fine))) == len(set(fine))
         assert np.array_equal(tree.members[coarse[0]].toarray().ravel(), coarse == coarse[0])
     assert levels(rm.build_tree(np.zeros((9, 9)))).tolist() == [[0]]
+
+
+def share_found(cut, tree, labels):
+    regions = np.unique(cut, return_inverse=True)[1]
+    flat = np.full(regions.max() + 2, regions.max() + 1)
+    return np.mean(best_overlaps(regions[tree.leaves], flat, labels) > 0.7)
+
+
+def test_the_levels_are_colonies_and_then_cells():
+    near, far, cells = territories((360, 360), 20)
+    middle, _, colonies = territories((360, 360), 180)
+    kept = ndi.mean(middle, cells, np.arange(cells.max() + 1).clip(1))[cells] < 55
+    image = ndi.gaussian_filter(kept * (0.3 + np.exp(-((far - near) ** 2) / 4)), 0.7) + noise(
+        cells.shape, 0.03
+    )
+    tree = rm.build_tree(image)
+    coarse, fine = levels(tree)[:2]
+    assert share_found(coarse, tree, colonies * kept) == 1
+    assert share_found(fine, tree, cells * kept) > 0.8
+
+
+@pytest.mark.parametrize("turned", [False, True])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_the_ground_is_one_leaf_and_the_first_level_is_the_nuclei(sign, turned):
+    image, labels = nuclei((240, 240))
+    if turned:
+        image, labels = ndi.rotate(image, 30, order=1, cval=0.3), ndi.rotate(labels, 30, order=0)
+    tree = rm.build_tree(sign * image)
+    empty = tree.is_background[tree.leaves]
+    assert (
+        tree.is_background.sum() == 1 and empty[labels == 0].mean() > 0.95 and empty[labels > 0].mean() < 0.05
+    )
+    assert share_found(levels(tree)[0], tree, labels) == 1
+
+
+def test_a_large_object_fainter_than_the_noise_is_no_ground():
+    _, labels = nuclei((240, 240))
+    rows, columns = np.indices((240, 400))
+    faint = np.hypot(rows - 120, columns - 320) < 35
+    image = np.pad(labels > 0, ((0, 0), (0, 160))) + 0.04 * faint + noise(faint.shape, 0.05)
+    assert worst_overlap(rm.build_tree(image), faint * 1) > 0.7
+
+
+def test_walled_cells_and_photographs_have_no_background():
+    near, far, _ = territories((240, 240), 30)
+    sheet = np.exp(-((far - near) ** 2) / 8) + noise(near.shape, 0.02)
+    for image in (sheet, data.chelsea()):
+        assert not rm.build_tree(image).is_background.any()
+
+
+def test_compartments_that_differ_only_in_texture_are_nodes():
+    inside = np.hypot(*np.indices((240, 240)) - 120) < 70
+    image = ndi.gaussian_filter(noise(inside.shape, 1), 2) * np.where(inside, 3, 1)
+    assert worst_overlap(rm.build_tree(image), inside * 1) > 0.8
 
 
 def test_levels_around_masks_are_the_masks():

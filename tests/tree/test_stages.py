@@ -8,9 +8,13 @@ from scipy import ndimage as ndi
 
 from benchmarks import trees
 from napari_regionmatch.tree.attraction import forces
-from napari_regionmatch.tree.basins import AREA, VALUES, basins_of, graph_of
+from napari_regionmatch.tree.background import padding_of
+from napari_regionmatch.tree.basins import AREA, VALUES, Graph, basins_of, graph_of
 from napari_regionmatch.tree.intensity import noise_of, normalised
+from napari_regionmatch.tree.merging import merged
+from napari_regionmatch.tree.pruning import pruned
 from napari_regionmatch.tree.relief import blurred
+from napari_regionmatch.tree.shading import flatten, lift_faint, unlifted
 
 
 def random(*shape):
@@ -35,15 +39,15 @@ def test_basins_follow_steepest_descent():
         return minimum_below(y + dy - 1, x + dx - 1) if drops.max() > 0 else 25 * y + x
 
     expected = np.unique([minimum_below(*pixel) for pixel in np.ndindex(20, 25)], return_inverse=True)[1]
-    basins, count = basins_of(relief, np.ones(3))
+    basins, sinks = basins_of(relief, np.ones(3))
     assert np.array_equal(basins.ravel(), expected)
-    assert count == expected.max() + 1
+    assert np.array_equal(expected[sinks], np.arange(expected.max() + 1))
 
 
 def test_the_graph_has_every_face_and_voxel():
     relief, steps = random(5, 12, 14), np.array([3.0, 1, 1])
-    basins, count = basins_of(relief, steps)
-    graph = graph_of(basins, count, relief, relief[None], steps)
+    basins, sinks = basins_of(relief, steps)
+    graph = graph_of(basins, len(sinks), relief, relief[None], steps)
     found, expected = Counter(), Counter()
     for (a, b), (length, _) in zip(graph.ends, graph.borders):
         found[a, b] += length
@@ -53,6 +57,40 @@ def test_the_graph_has_every_face_and_voxel():
     assert found == +expected
     np.testing.assert_allclose(graph.sums[:, AREA], 3 * np.bincount(basins.ravel()))
     np.testing.assert_allclose(graph.sums[:, VALUES], 3 * np.bincount(basins.ravel(), relief.ravel()))
+
+
+def test_the_background_is_joined_last_and_pruning_keeps_no_part_of_it():
+    # A row of regions: background, a pair, the background again, and one alone.
+    values, areas = np.array([0, 1, 1.1, 0.05]), np.array([100.0, 10, 10, 5])
+    sums = np.c_[areas, 0 * areas, areas * values, areas * values**2]
+    graph = Graph(
+        sums, np.int32([[0, 1], [1, 2], [0, 2], [0, 3]]), np.float32([[4, 2], [4, 1], [4, 2], [4, 0.1]])
+    )
+    assert merged(graph, 2).parents[[0, 3]].tolist() == [4, 4]
+    leaf_of, parents, persistence = pruned(merged(graph, 2, background=0), 10, 1e-3)
+    assert leaf_of.tolist() == [0, 1, 2, 3] and parents.tolist() == [5, 4, 4, 5, 5, 5]
+    assert (persistence[:-1] > 0).all()
+
+
+def test_padding_is_the_flat_value_that_reaches_the_corners():
+    inside = np.abs(np.indices((40, 40)) - 19.5).sum(0) < 20
+    image = np.where(inside, random(40, 40) + 1, 0)
+    image[20, 20] = 0
+    assert np.array_equal(padding_of(image[None, None])[0], ~inside)
+    assert not padding_of(random(1, 1, 40, 40)).any()
+
+
+def test_shading_is_removed_and_the_stretch_can_be_undone():
+    rows, columns = np.indices((60, 80), np.float32) / 80
+    spot, nowhere = np.hypot(rows - 0.3, columns - 0.5) < 0.1, np.zeros((1, 60, 80), bool)
+    volume = (spot + rows * columns - columns**2)[None]
+    flatten(volume, nowhere)
+    flat = volume - np.median(volume)
+    np.testing.assert_allclose(flat[0], spot, atol=0.01)
+    knee = lift_faint(volume, nowhere)
+    np.testing.assert_allclose(
+        unlifted(volume.reshape(-1, 1), np.array([knee])).ravel(), flat.ravel(), atol=1e-3
+    )
 
 
 def test_forces_point_away_from_a_border_until_the_scale_passes_its_contrast():

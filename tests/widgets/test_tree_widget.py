@@ -20,7 +20,7 @@ def test_levels_are_browsed_described_and_kept(viewer, qtbot, monkeypatch, eager
         widget.level.value = level
         assert (np.asarray(layer.data) == levels(tree)[level][tree.leaves] + 1).all()
     labels = np.asarray(layer.data)
-    assert layer.features["area"][labels[60, 60]] == 4 * (labels == labels[60, 60]).sum()
+    assert labels.min() == 0 and layer.features["area"][labels.max()] == 4 * (labels == labels.max()).sum()
     assert "mean_intensity" in layer.get_status((125, 129), world=True)["coordinates"]
 
     widget.keep_button.native.click()

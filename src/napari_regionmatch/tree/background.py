@@ -33,6 +33,7 @@ _SHADING_DEGREES = {2: 4, 3: 2}  # by the number of axes
 _MOST_FITTED = 1500  # patches
 _SIGMA_PER_MEDIAN = 1.48  # of normal deviations
 _ROUNDING = 1e-3  # of the range
+_LEAST_SPREAD = 2e-4  # of the range, in an image without noise
 
 
 def padding_of(planes: np.ndarray) -> np.ndarray:
@@ -171,4 +172,4 @@ def _shading(
 
 def _spread(residuals: np.ndarray) -> float:
     """The robust standard deviation of the most variable channel."""
-    return float(max(_SIGMA_PER_MEDIAN * np.median(np.abs(residuals), 0).max(), _ROUNDING))
+    return float(max(_SIGMA_PER_MEDIAN * np.median(np.abs(residuals), 0).max(), _LEAST_SPREAD))

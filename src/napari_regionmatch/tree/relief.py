@@ -13,8 +13,11 @@ from .rows import over_rows
 SMOOTHING = 1.4  # pixels
 _SURROUND = 7.0  # pixels: a membrane stands out from the mean over this distance
 _WIDEST_LINE = 9  # pixels, after the blur
-_LEAST_SKEW = 0.35
-_PATCH = 512
+_LEAST_SKEW = 0.35  # of the fine detail, which steps and noise stay below
+_ON_LINE = 0.25  # standard deviations of that detail
+_MESH = 0.55  # the least skew times enclosed area, for each pixel of line
+_BODY = 1.5  # standard deviations by which a body stands out once lines are erased
+_PATCH = 512  # pixels across the part that is tested for a mesh
 
 
 def blurred(image: np.ndarray, sigma: ArrayLike) -> np.ndarray:
@@ -51,7 +54,7 @@ def _crests(volume: np.ndarray, steps: np.ndarray) -> np.ndarray:
     height = volume - blurred(volume, _SURROUND / steps)
     typical = sample_of(height).std()
     bodies = ndi.grey_opening(volume, tuple((_WIDEST_LINE / 2 / steps).astype(int) * 2 + 1))
-    is_body = bodies - blurred(bodies, _SURROUND / steps) > 1.5 * typical
+    is_body = bodies - blurred(bodies, _SURROUND / steps) > _BODY * typical
     share = np.minimum(4 * blurred(is_body, 2 / steps), 1)  # out to the body's edge
     slope = np.sqrt(_add_slope(volume, steps, np.zeros_like(volume)))
     return (1 - share) * np.maximum(height + typical, 0) + share * slope
@@ -69,12 +72,12 @@ def _membrane_polarity(volume: np.ndarray) -> int:
     skew = np.mean(detail * detail * detail) / max(variance, 1e-12) ** 1.5
     if abs(skew) < _LEAST_SKEW:
         return 0
-    lines = np.sign(skew) * detail > 0.25 * variance**0.5
+    lines = np.sign(skew) * detail > _ON_LINE * variance**0.5
     gaps, _ = ndi.label(~lines)
     areas = np.bincount(gaps.ravel())
     areas[np.r_[0, gaps[0], gaps[-1], gaps[:, 0], gaps[:, -1]]] = 0
     enclosed = areas.sum() - areas.max()  # one outline is no mesh
-    return int(np.sign(skew)) if abs(skew) * enclosed > 0.55 * lines.sum() else 0
+    return int(np.sign(skew)) if abs(skew) * enclosed > _MESH * lines.sum() else 0
 
 
 def _busiest_patch(volume: np.ndarray) -> tuple[slice, ...]:

@@ -8,8 +8,9 @@ import numpy as np
 from ..._files import write_text
 from ..default_weights import DEFAULT_WEIGHTS, PATH
 from .fit_defaults import known_objects, refitted
+from .image_simulation import known_images, refitted_on_images
 
-KNOWN_PAIRS = {"objects": (known_objects, 360)}
+KNOWN_PAIRS = {"objects": (known_objects, refitted, 360), "nodes": (known_images, refitted_on_images, 90)}
 
 
 def main(argv: list[str] | None = None) -> None:
@@ -21,10 +22,10 @@ def main(argv: list[str] | None = None) -> None:
     parser.add_argument("--out", default=PATH)
     args, weights = parser.parse_args(argv), dict(DEFAULT_WEIGHTS)
     for kind in [args.only] if args.only else KNOWN_PAIRS:
-        generate, count = KNOWN_PAIRS[kind]
+        generate, refit, count = KNOWN_PAIRS[kind]
         pairs = list(generate(args.pairs or count, np.random.default_rng(0)))
         for _ in range(args.rounds):
-            weights[kind] = refitted(weights[kind], pairs)
+            weights[kind] = refit(weights[kind], pairs)
     write_text(args.out, json.dumps(weights, indent=1) + "\n")
 
 

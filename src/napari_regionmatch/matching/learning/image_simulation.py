@@ -1,6 +1,6 @@
 """Generated pairs of images with their true maps, on which the weights for images alone are fitted."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +20,6 @@ from ...tree.intensity import scattered
 from ...tree.neighbours import nearest
 from ...tree.relief import blurred
 from ..candidates import Candidates
-from ..default_weights import DEFAULT_WEIGHTS
 from ..nodes.node_pass import NodePass
 from .likelihood import Choices, most_likely_weights
 
@@ -33,7 +32,7 @@ _SCALES = (1.5, 3, 6, 12, 24)  # pixels: of the detail in a tissue, and of its b
 
 
 class ImagePair(NamedTuple):
-    """Two images, the (ndim, *shape) pixel of A that each pixel of B shows or NaN, and where A is specimen."""
+    """Two images, the (ndim, *shape) place in A of each pixel of B or NaN, and where A is specimen."""
 
     image_a: np.ndarray
     image_b: np.ndarray
@@ -41,16 +40,18 @@ class ImagePair(NamedTuple):
     specimen: np.ndarray
 
 
-def node_weights(known: Iterable[tuple[Candidates, np.ndarray]]) -> dict[str, float]:
-    """The most likely weights for images alone, given what `known_images` yields."""
-    terms, names = [], list(DEFAULT_WEIGHTS["nodes"])
+def refitted_on_images(
+    weights: dict[str, float], known: list[tuple[Candidates, np.ndarray]]
+) -> dict[str, float]:
+    """The most likely weights for images alone, from a start at these, given what `known_images` yields."""
+    terms, names = [], list(weights)
     for candidates, verdicts in known:
         features = candidates.table(names)
         terms += [
             (1.0, Choices(candidates, features, verdicts)),
             (-1.0, Choices(candidates, features, 0 * verdicts)),
         ]
-    start = np.array([DEFAULT_WEIGHTS["nodes"][name] for name in names], float)
+    start = np.array(list(weights.values()), float)
     fitted = most_likely_weights(terms, start, 0 * start, np.full(len(names), _SPREAD))
     return dict(zip(names, fitted.round(2).tolist()))
 
@@ -64,7 +65,7 @@ def known_images(count: int, rng: Generator) -> Iterator[tuple[Candidates, np.nd
 
 
 def _some_of(candidates: Candidates, rng: Generator) -> Candidates:
-    """All that moved, and a draw of the others that favours large regions. Both kinds are rare, and matter."""
+    """All that moved, and a draw of the others that favours large regions. Both are rare, and matter."""
     waits = rng.exponential(1 / candidates.a.moments.pixels) * (candidates.features["moved"] == 0)
     return candidates[np.sort(np.argsort(waits)[:_MOST_CANDIDATES])]
 
@@ -159,7 +160,7 @@ def cells(rng: Generator, shape: tuple[int, ...]) -> ImagePair:
 
 
 def _bent(shape: tuple[int, ...], rng: Generator, wide: float, fine: float) -> np.ndarray:
-    """(ndim, *shape) places, turned about the middle and bent by so many pixels at a wide and a fine scale."""
+    """(ndim, *shape) places, turned about the middle and bent by so many pixels, widely and finely."""
     middle = np.reshape(shape, (-1, *(1,) * len(shape))) / 2
     turn = planar_rotations(np.array(rng.uniform(0, 2 * np.pi)), len(shape)) * rng.uniform(0.85, 1.1)
     bends = [wide * _noise(shape, 70, rng) + fine * _noise(shape, _SCALES[-1], rng) for _ in shape]

@@ -11,6 +11,7 @@ from ...tree.regions import Regions
 from .overlay import MappedTree, Overlay
 
 MOST_SOURCES = 8  # nodes in a merger
+_MOST_PIECES = 4  # of one of the user's objects
 LEAST_OVERLAP = 0.5
 _PARTNERS = 2  # single nodes kept for each node
 _WORTH_A_SOURCE = 0.03  # the overlap that each further source must add
@@ -113,13 +114,13 @@ def _covers(
         *(touching.indptr.astype(np.int64), tree.spans[touching.indices, 0]),
     )
     work = np.cumsum(near.sources @ (np.diff(near.tree.members.indptr) + 10)) // _LEAVES_AT_ONCE
-    parts = []
+    parts, most_sources = [], (_MOST_PIECES if near.tree.n_masks else MOST_SOURCES) if mergers else 1
     for rows in np.split(np.arange(len(near)), np.flatnonzero(np.diff(work)) + 1):
         report("Finding partners")
         own = near.sources[rows]
         on = own @ near.tree.members @ shared
         csr = on.indptr.astype(np.int64), on.indices.astype(np.int64), on.data
-        parts.append(_cover(*csr, own @ near_areas, *far_arrays, MOST_SOURCES if mergers else 1))
+        parts.append(_cover(*csr, own @ near_areas, *far_arrays, most_sources))
     sources, overlaps = zip(*parts)
     return np.concatenate(sources), np.concatenate(overlaps)
 
