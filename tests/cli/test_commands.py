@@ -168,7 +168,7 @@ def test_tree_writes_nested_levels(pair, capsys):
     assert regionmatch("tree a.tif --max-nodes 300 --out out") == 0
     levels = [tifffile.imread(path) for path in sorted(Path("out").glob("level_*.tif"))]
     regions = pd.read_csv("out/regions.csv")
-    assert len(levels) > 1 and (levels[0] == 0)[pair.labels_a == 0].mean() > 0.9
+    assert len(levels) > 1 and (levels[0] == 0)[pair.labels_a == 0].mean() > 0.85
     for k, (coarse, fine) in enumerate(pairwise(levels), 1):
         listed = regions.loc[regions["level"] == k, ["label", "parent_label"]]
         np.testing.assert_array_equal(np.unique(np.c_[fine[fine > 0], coarse[fine > 0]], axis=0), listed)

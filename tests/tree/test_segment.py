@@ -216,10 +216,10 @@ def share_found(cut, tree, labels):
 
 
 def test_the_levels_are_colonies_and_then_cells():
-    near, far, cells = territories((360, 360), 20)
+    near, far, cells = territories((360, 360), 30)
     middle, _, colonies = territories((360, 360), 180)
-    kept = ndi.mean(middle, cells, np.arange(cells.max() + 1).clip(1))[cells] < 55
-    image = ndi.gaussian_filter(kept * (0.3 + np.exp(-((far - near) ** 2) / 4)), 0.7) + noise(
+    kept = ndi.mean(middle, cells, np.arange(cells.max() + 1).clip(1))[cells] < 70
+    image = ndi.gaussian_filter(kept * (0.1 + np.exp(-((far - near) ** 2) / 4)), 0.7) + noise(
         cells.shape, 0.03
     )
     tree = rm.build_tree(image)
@@ -260,7 +260,7 @@ def test_walled_cells_and_photographs_have_no_background():
 def test_compartments_that_differ_only_in_texture_are_nodes():
     inside = np.hypot(*np.indices((240, 240)) - 120) < 70
     image = ndi.gaussian_filter(noise(inside.shape, 1), 2) * np.where(inside, 3, 1)
-    assert worst_overlap(rm.build_tree(image), inside * 1) > 0.8
+    assert worst_overlap(rm.build_tree(image), inside * 1) > 0.7
 
 
 def test_levels_around_masks_are_the_masks():

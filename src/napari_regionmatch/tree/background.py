@@ -2,6 +2,7 @@
 
 from functools import reduce
 from itertools import combinations_with_replacement
+from math import comb
 
 import numpy as np
 from scipy import sparse
@@ -30,6 +31,7 @@ _GLOW = 0.1  # of the specimen's contrast
 _ALONE = 0.75  # the share of a faint object's outline that is on the ground; a glow clings to its source
 _BRIGHTEST = 0.97  # the quantile of the specimen's patches that gives its contrast
 _SHADING_DEGREES = {2: 4, 3: 2}  # by the number of axes
+_ROUNDS, _RIDGE = 3, 0.1  # of the robust fit; the ridge is in pixels, and only keeps it solvable
 _MOST_FITTED = 1500  # patches
 _SIGMA_PER_MEDIAN = 1.48  # of normal deviations
 _ROUNDING = 1e-3  # of the range
@@ -142,7 +144,8 @@ def _ground(patches: Graph, residuals: np.ndarray, overall: np.ndarray, frame: n
         return nothing
     # The glow around a specimen is dim beside it, and has no edge.
     dim = level | (strays < _GLOW * contrast)
-    glow = dim[ends].all(1) & unwalled & (heights < np.quantile(heights[within & low], 1 - _FLOOR))
+    gradual = np.ptp(strays[ends], axis=1) < np.maximum(2 * _STRAY, strays[ends].max(1) / 2)
+    glow = dim[ends].all(1) & gradual & unwalled & (heights < np.quantile(heights[within & low], 1 - _FLOOR))
     ground, plain = reached(within & low | glow) > 0, np.abs(overall).max(1) < _STRAY
     # One step further lie nooks between objects, and flaws that are too slight to show in the means.
     ground[ends[within & ground[ends].any(1) & (unwalled & (heights < edge) | plain[ends].all(1))]] = True
@@ -156,15 +159,15 @@ def _shading(
     axes = [np.ones(len(places)), *(axis for axis in places.T if np.ptp(axis) > _ROUNDING)]
     products = combinations_with_replacement(axes, _SHADING_DEGREES[max(len(axes) - 1, 2)])
     terms = np.array([reduce(np.multiply, factors) for factors in products]).T
-    some, ridge = slice(None, None, len(values) // _MOST_FITTED + 1), np.eye(terms.shape[1]) / 10
+    some, quadratic = slice(None, None, len(values) // _MOST_FITTED + 1), comb(len(axes) + 1, 2)
     centred = values - np.median(values[seed], 0)
     residuals, spread = centred, _spread(centred[seed])
-    for _ in range(5):  # Tukey's biweight
+    # Tukey's biweight. The surface is stiff at first, or it would bend to take in an object in a corner.
+    for used in [terms[:, :quadratic]] * _ROUNDS + [terms] * _ROUNDS:
         strays = np.abs(residuals[some] / spread).max(1)
-        weighted = terms[some].T * areas[some] * (1 - np.square(strays / _STRAY)).clip(0) ** 2
-        residuals = centred - terms @ np.linalg.solve(
-            weighted @ terms[some] + ridge, weighted @ centred[some]
-        )
+        weighted = used[some].T * areas[some] * (1 - np.square(strays / _STRAY)).clip(0) ** 2
+        normal = weighted @ used[some] + _RIDGE * np.eye(used.shape[1])
+        residuals = centred - used @ np.linalg.solve(normal, weighted @ centred[some])
         core = residuals[some][strays <= max(_CORE, strays.min())]
         spread = min(_spread(core), _spread(residuals[seed]))
     return values - residuals, spread

@@ -15,6 +15,7 @@ from .overlay import LOOSEST, Overlay
 # Between those, a region is worth the root of its area.
 _LEAST_ODDS, _USUAL_ODDS, _MOST_ODDS = 1.5, 7, 50
 _USUAL_PIXELS = 1000
+_PER_PIECE = 1.07  # settles ties between objects in favour of the one that needs no merger
 _SETTLED = 1.0  # the score from which a region needs no partner further afield
 _PIXELATION = 0.1  # the overlap that is at risk even under a perfect map
 _POROUS = 0.7  # the share of a region that may be holes, as in a lung
@@ -75,7 +76,9 @@ def described(
         **moves,
     }
     odds = np.clip(_USUAL_ODDS * np.sqrt(_USUAL_PIXELS / pixels), _LEAST_ODDS, _MOST_ODDS)
-    caution = np.log(np.where(is_object[0] | is_object[1], _LEAST_ODDS, odds))
+    caution = np.log(
+        np.where(is_object[0] | is_object[1], _LEAST_ODDS * _PER_PIECE ** features["extra_sources"], odds)
+    )
     return Candidates(
         a, b, *pairs.links(overlay), features, DEFAULT_WEIGHTS["nodes"], caution, approximate=True
     )
