@@ -133,7 +133,7 @@ def main(argv=None):
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args(argv)
     rng, rows = np.random.default_rng(args.seed), []
-    for kind in (budding,) if args.tiny else (budding, parting, replaced, living):
+    for kind in (replaced,) if args.tiny else (budding, parting, replaced, living):
         cases = [kind(rng) for _ in range(2 if args.tiny else 7)]
         rows.append(measure(kind.__name__, cases[: 2 - args.tiny], cases[2 - args.tiny :], 30))
     for kind, group in groupby(load(args.data) if args.data else (), lambda case: case.group):

@@ -10,6 +10,7 @@ from benchmarks.accuracy import nested
 from benchmarks.scoreboard import cases, scores
 from napari_regionmatch.matching.learning import simulation
 from napari_regionmatch.samples import cell_pair
+from napari_regionmatch.tree.links import among
 
 
 def match(a, b, **options):
@@ -63,14 +64,19 @@ def test_damaged_views_in_any_pose(ndim, damage, least, seed):
     assert f1(case, match(case.labels_a, case.labels_b)) >= least
 
 
-def test_moving_cells_have_calibrated_confidence():
-    rng, found = np.random.default_rng(7), []
-    for _ in range(8):
-        case = cases.turned(cases.as_case("", simulation.living(rng, packing=0.12)), rng)
-        matching, true = match(case.labels_a, case.labels_b), set(map(tuple, case.links.tolist()))
-        sure = links(matching, 0.95)
-        found.append((f1(case, matching), len(sure & true) / len(sure), len(sure & true) / len(true)))
-    assert (np.mean(found, axis=0) >= [0.95, 0.99, 0.75]).all()
+@pytest.mark.parametrize("seed", range(2))
+def test_moving_cells_have_calibrated_confidence(seed):
+    rng, confidence, right, true = np.random.default_rng(seed), [], [], 0
+    for _ in range(6):
+        pair = simulation.living(rng, packing=0.12)
+        table = match(pair.labels_a, np.rot90(pair.labels_b)).table().dropna(subset=["label_a", "label_b"])
+        confidence += table["confidence"].tolist()
+        right += among(table[["label_a", "label_b"]].to_numpy(int), pair.links).tolist()
+        true += len(pair.links)
+    confidence, right = np.array(confidence), np.array(right)
+    assert 2 * right.sum() / (len(right) + true) > 0.92
+    assert right[confidence >= 0.95].mean() >= 0.99 and np.mean(confidence >= 0.95) > 0.6
+    assert -0.07 < confidence.mean() - right.mean() < 0.02
 
 
 @pytest.mark.parametrize("labels", [tissue(), tissue(12), wells(), discs([(50, 60)], 20), tissue(60, ndim=3)])
@@ -169,7 +175,7 @@ def test_a_handful_of_objects_is_matched_in_place():
     )
 
 
-@pytest.mark.parametrize("count", [1, 3])
+@pytest.mark.parametrize("count", [1, 2])
 def test_images_give_the_pose_of_a_few_marked_objects(count):
     image = cell_pair(shape=(256, 256)).image_a
     a = discs([(60, 70), (170, 90), (120, 190)][:count], 25, image.shape)

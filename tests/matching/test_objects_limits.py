@@ -29,9 +29,10 @@ def test_one_object_touching_ten_thousand():
 
 def test_one_object_split_into_thousands():
     tiles = np.arange(1, 2501).reshape(50, 50).repeat(4, 0).repeat(4, 1)
-    table = linked(np.pad(np.full(tiles.shape, 7), 150), np.pad(tiles, 150))
-    assert len(table) in (0, 2500)
-    assert set(table["kind"]) <= {"split"}
+    trees = [rm.build_tree(labels=np.pad(x, 150)) for x in (np.full(tiles.shape, 7), tiles)]
+    table = rm.match(*trees, tracking=True).table()
+    assert table["label_b"].tolist() == list(range(1, 2501))
+    assert set(table["kind"]) == {"split"}
 
 
 def test_noise_is_no_mask():

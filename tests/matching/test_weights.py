@@ -1,5 +1,6 @@
 import json
 from dataclasses import replace
+from importlib.resources import files
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,10 @@ import pytest
 import napari_regionmatch as rm
 from benchmarks import corrections
 from napari_regionmatch.cli import main
+from napari_regionmatch.matching import learning
+from napari_regionmatch.matching.default_weights import DEFAULT_WEIGHTS
+from napari_regionmatch.matching.learning.__main__ import main as fit_defaults
+from napari_regionmatch.matching.objects.object_features import REGIMES
 from napari_regionmatch.samples import cell_pair
 
 SAVED = Path(__file__).parent / "saved"
@@ -39,18 +44,20 @@ def test_rejections_that_no_feature_explains_do_not_undo_the_other_matches(clean
 
 
 def test_matchings_of_images_teach_too():
-    sample = cell_pair(shape=(256, 256))
-    matching = rm.match(sample.image_a, sample.image_b)
-    for match_id in matching.table()["match_id"].unique()[:8]:
-        matching = replace(matching, pinned=np.r_[matching.pinned, rm.accept(matching, match_id).pinned])
-    model = rm.learn_weights(replace(matching, pinned=np.unique(matching.pinned, axis=0)))
-    assert model.before == model.corrections == 8
+    """A lab that wants no mergers rejects them, and then gets fewer on another pair."""
+    first, second = (cell_pair(shape=(320, 320), rng=seed) for seed in (0, 1))
+    matching = rm.match(first.image_a, first.image_b)
+    rows = matching.table(nodes=True).query("kind != 'one-to-one'").drop_duplicates("match_id")
+    model = rm.learn_weights(replace(matching, rejected=rows[["node_a", "node_b"]].to_numpy()))
+    before, after = (rm.match(second.image_a, second.image_b, model=m).table()["kind"] for m in (None, model))
+    assert (after != "one-to-one").sum() < (before != "one-to-one").sum() / 2
+    assert (after == "one-to-one").sum() > 0.9 * (before == "one-to-one").sum()
 
 
 def test_weights_serve_only_the_kind_of_match_that_they_were_learned_for(clean):
     sample = cell_pair(shape=(256, 256))
     images, masks = (sample.image_a, sample.image_b), (clean.tree_a, clean.tree_b)
-    of_masks = rm.LearnedWeights({"iou_still": 2.5, "neighbours": 0.4}, 30, 1, 27)
+    of_masks = rm.LearnedWeights({"iou_still": 2.5}, 30, 1, 27)
     of_images = rm.LearnedWeights({"overlap": 16.0, "neighbours": -14.0}, 30, 1, 27)
     for sides, model, method in [
         (images, of_masks, "layout"),
@@ -92,21 +99,38 @@ def test_bad_input_names_its_cause(clean):
 
 def test_the_command_learns_from_saved_results(tmp_path, capsys):
     rng = np.random.default_rng(0)
-    (matching,) = corrections.corrected([corrections.budding(rng, 90)], 20, rng)
+    (matching,) = corrections.corrected([corrections.replaced(rng, 90)], 20, rng)
     matching.save(result := tmp_path / "day.regionmatch")
     assert main(["learn-weights", str(result), "--out", str(tmp_path / "weights.json")]) == 0
     model = rm.load_model(tmp_path / "weights.json")
     assert model.helped and model == rm.learn_weights(matching) and model.summary() in capsys.readouterr().out
 
 
-def test_weights_of_format_1_open():
-    assert rm.load_model(SAVED / "format_1.json") == rm.LearnedWeights({"iou_still": 2.5}, 30, 1, 27, 0.02, 3)
+def test_weights_of_format_1_keep_their_change_to_the_defaults():
+    changed = {name: round(DEFAULT_WEIGHTS["objects"][name] - 0.8, 4) for name in ("iou_tight", "iou_still")}
+    assert rm.load_model(SAVED / "format_1.json") == rm.LearnedWeights(changed, 30, 1, 27, 0.02, 3)
+
+
+@pytest.mark.parametrize("kind", ["objects", "nodes"])
+def test_unchanged_weights_of_format_1_are_the_defaults(kind, tmp_path):
+    released = json.loads(files(learning).joinpath("format_1_weights.json").read_text())[kind]
+    saved = json.loads((SAVED / "format_1.json").read_text()) | {"weights": released}
+    (tmp_path / "weights.json").write_text(json.dumps(saved))
+    weights = rm.load_model(tmp_path / "weights.json").weights
+    assert len(weights) >= len(released) - 2 and weights.items() <= DEFAULT_WEIGHTS[kind].items()
+
+
+def test_the_defaults_are_fitted_by_one_command(tmp_path):
+    fit_defaults(["--only", "objects", "--pairs", "3", "--out", str(tmp_path / "weights.json")])
+    fitted = json.loads((tmp_path / "weights.json").read_text())["objects"]
+    assert fitted.keys() == DEFAULT_WEIGHTS["objects"].keys() and fitted != DEFAULT_WEIGHTS["objects"]
+    assert all(fitted[f"position_{regime}"] > 0 for regime in REGIMES)
 
 
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"version": 2}, "newer"),
+        ({"version": 3}, "newer"),
         ({"kind": "settings"}, "not a regionmatch model"),
         ({"weights": {"iou_still": float("nan")}}, "not a finite number"),
         ({"weights": {"iou_still": "high"}}, "damaged"),

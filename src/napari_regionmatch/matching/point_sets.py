@@ -22,7 +22,8 @@ def match_points(
     """Find which points of one set are which points of another.
 
     The sets may be shifted, magnified, turned, mirrored and bent, and both may hold points that the other
-    lacks. They are matched as the objects of masks are, by their places alone. Time and memory grow about linearly with the number of points.
+    lacks. They are matched as the objects of masks are, by their places alone.
+    Time and memory grow about linearly with the number of points.
 
     Parameters
     ----------

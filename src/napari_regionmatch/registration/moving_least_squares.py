@@ -27,8 +27,8 @@ class Warp:
     """The map of one piece of tissue: near each place, the affine through its `window` nearest anchors.
 
     With a window of 0, `affine` holds everywhere. Otherwise the map goes the share `bending` of the way from
-    `affine` to the local ones. Those keep to the matrix `guess` in directions that their anchors leave open: across a
-    single layer of cells, the affine of a dome would mistake its flattening for a stretch.
+    `affine` to the local ones. Those keep to the matrix `guess` in directions that their anchors leave open:
+    across a single layer of cells, the affine of a dome would mistake its flattening for a stretch.
     """
 
     sources: np.ndarray

@@ -20,6 +20,8 @@ def among(pairs: np.ndarray, others: np.ndarray) -> np.ndarray:
 
 def joined_sets(links: np.ndarray) -> np.ndarray:
     """Number the links from 0, so that those joined by an item share a number. -1 is no item."""
+    if not len(links):
+        return np.empty(0, np.intp)
     a, b = links.T
     size_a, size_b = links.max(0, initial=0) + 1
     first, second = np.where(a >= 0, a, size_a + b), np.where(b >= 0, size_a + b, a)

@@ -9,7 +9,7 @@ from ..._files import write_text
 from ..default_weights import DEFAULT_WEIGHTS, PATH
 from .fit_defaults import known_objects, refitted
 
-KNOWN_PAIRS = {"objects": (known_objects, 360)}
+KNOWN_PAIRS = {"objects": (known_objects, 630)}
 
 
 def main(argv: list[str] | None = None) -> None:
@@ -17,7 +17,7 @@ def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=KNOWN_PAIRS, help="fit one of the two sets of weights")
     parser.add_argument("--pairs", type=int, help="how many pairs to generate")
-    parser.add_argument("--rounds", type=int, default=2)
+    parser.add_argument("--rounds", type=int, default=1)
     parser.add_argument("--out", default=PATH)
     args, weights = parser.parse_args(argv), dict(DEFAULT_WEIGHTS)
     for kind in [args.only] if args.only else KNOWN_PAIRS:

@@ -32,6 +32,7 @@ _PASSES = {False: 4, True: 2}
 _ON_TRACK = 0.75  # the share of right links below which the map has failed, which no weights mend
 _NO_SUPPORT = 0.2
 _FULL_SAY = 200  # links: a pair with more counts no more
+_SURPRISE, _USUAL_SURPRISES = 0.003, 3
 _REMOTE = 1e-7  # the chance below which a wrong candidate teaches nothing
 
 
@@ -65,7 +66,7 @@ def mask_pairs(count: int, rng: Generator) -> Iterator[tuple[MaskPair, bool]]:
                 else simulation.living(rng, 350, ndim, rng.choice([0.3, 0.6, 1, 1]))
             )
             pair = simulation.resegmented(fixed.labels_a, rng)
-        replaced = rng.random() < (0.04 if kind < 6 else 0.3)
+        replaced = rng.random() < (0.04 if kind < 6 else 0.4) and np.mean(pair.labels_b > 0) > 0.5
         yield simulation.partly_replaced(pair, rng) if replaced else pair, kind < 4 and not replaced
 
 
@@ -115,18 +116,22 @@ def _started(
 
 def refitted(weights: dict[str, float], pairs: list[KnownPair]) -> dict[str, float]:
     """Better weights, from the candidates that the engine finds with these."""
-    terms = []
+    terms, start = [], np.array(list(weights.values()), float)
     for known in pairs:
         found = settle(replace(known.problem, weights=weights), known.start, known.passes)
         if not isinstance(found, Refusal) and among(found.decision.links, known.links).mean() > _ON_TRACK:
             candidates, truth = _with_truth(found.last.candidates, found.decision, known)
             features, say = candidates.table(weights), min(_FULL_SAY / len(known.links), 1)
+            # A few pairs on which the engine has gone astray would otherwise outweigh all the rest.
+            surprises = np.count_nonzero(
+                Choices(candidates, features, 0 * truth).chances(start)[truth > 0] < _SURPRISE
+            )
+            say /= 1 + surprises / _USUAL_SURPRISES
             terms += [
                 (say, Choices(candidates, features, truth)),
                 (-say, Choices(candidates, features, 0 * truth)),
             ]
     expected = np.array([float(name.split("_")[0] in _RATIOS) for name in weights])
-    start = np.array(list(weights.values()), float)
     fitted = most_likely_weights(terms, start, expected, np.where(expected, *_SPREADS[::-1]))
     return dict(zip(weights, fitted.round(2).tolist()))
 

@@ -12,7 +12,7 @@ from .training_examples import TrainingExample
 
 LEAST_CORRECTIONS = 5
 FOLDS = 5
-_FREEDOM = 1.5  # log odds by which the change in one weight may be expected to move a candidate
+_FREEDOM = 1.5  # log odds by which a change in one weight may well move a candidate
 SHARES = (0.05, 0.15, 0.4, 0.8, 1.6)  # guesses at twice the share of unreviewed matches that are wrong
 MOST_DISTURBED = 0.4
 

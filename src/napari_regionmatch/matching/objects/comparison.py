@@ -10,6 +10,7 @@ from .object_candidates import Groups
 from .placement import Bodies, Placement
 
 ONE_TO_ONE, SPLIT, MERGE, TANGLE = range(4)
+COVERED, _NESTED = 0.7, 0.85  # shares of an object that others cover, or that a single one does
 _SAMPLE = 3000  # candidates that suffice to learn from
 _CREDIBLE = 0.01
 
@@ -47,6 +48,30 @@ class GroupComparison:
     @cached_property
     def radii(self) -> np.ndarray:
         return np.maximum(*(side.radius for side in self.sides))
+
+    @cached_property
+    def _common(self) -> np.ndarray:
+        return self.placement.common(self.groups.links)
+
+    @cached_property
+    def common(self) -> np.ndarray:
+        """The area that the two sides share."""
+        return self.groups.holds @ self._common
+
+    @cached_property
+    def shares(self) -> np.ndarray:
+        """(links,) how much of the smaller object the other covers."""
+        (a, b), (i, j) = self.placement.bodies, self.groups.links.T
+        return np.minimum(self._common / np.minimum(a.area[i], b.area[j]), 1)
+
+    @cached_property
+    def iou(self) -> np.ndarray:
+        return self.common / np.maximum(self.sides[0].area + self.sides[1].area - self.common, self.common)
+
+    @cached_property
+    def nested(self) -> np.ndarray:
+        """The share of each candidate's links in which one object lies within the other."""
+        return self.groups.mean(self.shares > _NESTED)
 
     @cached_property
     def at_edge(self) -> np.ndarray:

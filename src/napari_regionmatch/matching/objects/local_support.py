@@ -4,65 +4,155 @@ One object without a fitting partner was lost. A neighbourhood of them is other 
 evidence is passed on to its neighbours, as in an Ising model, and an object is judged by theirs alone.
 """
 
+from dataclasses import dataclass
+from functools import cached_property
+
 import numpy as np
 from scipy.spatial import KDTree
 
-from ...registration.objects.cloud import Cloud
 from ...tree.neighbours import nearest
-from .placement import Placement
+from .comparison import COVERED, GroupComparison
+from .variation import Variation
 
-_NEIGHBOURS = 8
+_NEIGHBOURS, _ROUNDS = 8, 4
 _COUPLING = 1.0  # the most log odds that one neighbour gives
-_ROUNDS = 4
-# How much less often an object has no fitting partner in shared tissue than elsewhere: if it faces a gap, and
-# if strangers cover it. A gap says little about a map under which outlines overlap.
+_SHARED, _SHARED_IF_TRACKING = 0.3, 4.0  # prior log odds that an object lies in shared tissue
+# How much less often an object has no fitting partner in shared tissue than elsewhere. A gap says little
+# about a map under which outlines overlap; being covered by strangers says much.
 _FACING_A_GAP, _OVERRUN, _WITHOUT_OUTLINES = 0.75, 0.12, 0.3
-_BEYOND = 0.8  # log odds against a place that a searched map has not reached, or that fits poorly
-_STANDARD = 0.4
+_LOOSE = 0.15, 0.8  # the slips between which outlines cease to tell
+# Among the many mergers around a place, one fits by luck: about the log of their number, for each dimension.
+_MERGER_COST, _MEMBER_COST, _MOST_COSTLY = 0.5, 0.3, 4
+_PIECE = 0.2  # the IoU from which a nested object may be what is left of its partner
+_BEYOND = 0.8  # log odds against a place that a searched map has not reached, or where it fits poorly
+_STANDARD = 0.4  # the share of the best places' evidence that others must have
+_CHANGED = 0.05  # strangers for each pair, from which some of the tissue was replaced
+_CONFUSED = 0.25  # the doubt about its links at which a neighbourhood may well have slipped as a whole
 _UNKNOWN = 0.5  # the chance of any claim in a place where the map has no support
 _REACH = 2.0  # pitches within which a stranded object of the other side could be the partner
 
 
-def shared_odds(
-    cloud: Cloud,
-    fits: np.ndarray,
-    covered: np.ndarray,
-    looseness: float,
-    prior: float,
-    unanchored: np.ndarray | None,
-) -> np.ndarray:
-    """The log odds that each object lies in shared tissue.
+@dataclass(frozen=True, eq=False)
+class LocalSupport:
+    """Lists hold an array for the objects of A and one for those of B.
 
-    `fits` sums the likelihood ratios of its candidates, and `looseness` is 1 where partners need not overlap.
-    If the map was searched for, and so holds only near
-    its anchors, `unanchored` says from 0 to 1 how far they are lacking.
+    A map that is `extrapolated` was searched for, and holds only near its anchors.
     """
-    around, telling = cloud.neighbours[:, :_NEIGHBOURS], np.minimum(covered + looseness, 1)
-    missing = np.interp(
-        covered, (0, 1), (np.interp(looseness, (0, 1), (_FACING_A_GAP, _WITHOUT_OUTLINES)), _OVERRUN)
-    )
-    own, odds = np.log(missing + (1 - missing) * fits), np.zeros(len(cloud))
-    if unanchored is not None and around.size:
-        # A wrong map fits a little too, once it has been bent to. Places must measure up to the best ones.
-        own -= (
-            telling * np.clip(_STANDARD * np.quantile(own[around].mean(1), 0.9), 0, _BEYOND)
-            + _BEYOND * unanchored
+
+    pairs: GroupComparison
+    variation: Variation
+    tracking: bool
+    extrapolated: bool
+
+    @cached_property
+    def shared(self) -> list[np.ndarray]:
+        """Each object's chance of lying in tissue that both show."""
+        pairs = self.pairs
+        luck = (pairs.extra > 0) * (_MERGER_COST + _MEMBER_COST * np.minimum(pairs.extra, _MOST_COSTLY))
+        fits, looseness = np.exp(np.minimum(self.variation.whole - pairs.ndim * luck, 20)), 1.0
+        if pairs.placement.has_outlines and len(fits):
+            fits += pairs.nested * (pairs.extra == 0) * (pairs.iou > _PIECE)  # as likely as by chance
+            looseness = float(np.interp(np.median(self.variation.slip), _LOOSE, (0, 1)))
+        return [
+            self._spread(side, fits @ members, looseness) for side, members in enumerate(pairs.groups.members)
+        ]
+
+    def _spread(self, side: int, fits: np.ndarray, looseness: float) -> np.ndarray:
+        """From each object's summed likelihood ratios, to its neighbours' verdict on it."""
+        around, covered = (
+            self.pairs.placement.clouds[side].neighbours[:, :_NEIGHBOURS],
+            self.pairs.placement.covered[side],
         )
-    own += prior
-    for _ in range(_ROUNDS):
-        messages = 2 * np.arctanh(np.tanh(_COUPLING / 2) * np.tanh((own + odds / 2) / 2))
-        odds = messages[around].sum(1)
-    # With few objects, the judge has already said all there is to say.
-    return odds + prior + _COUPLING * max(2 * _NEIGHBOURS - len(cloud), 0)
+        missing = np.interp(
+            covered, (0, 1), (np.interp(looseness, (0, 1), (_FACING_A_GAP, _WITHOUT_OUTLINES)), _OVERRUN)
+        )
+        own, odds = np.log(missing + (1 - missing) * fits), np.zeros(len(fits))
+        if self.extrapolated and not self.tracking and around.size:
+            # A wrong map fits a little too, once it has been bent to. Places must measure up to the best.
+            standard = np.clip(_STANDARD * np.quantile(own[around].mean(1), 0.9), 0, _BEYOND)
+            own -= np.minimum(covered + looseness, 1) * standard + _BEYOND * self.unanchored[side]
+        prior = _SHARED_IF_TRACKING if self.tracking else _SHARED
+        for _ in range(_ROUNDS):
+            odds = (2 * np.arctanh(np.tanh(_COUPLING / 2) * np.tanh((own + prior + odds / 2) / 2)))[
+                around
+            ].sum(1)
+        # Of few objects, the judge has already said all there is to say.
+        return 1 / (1 + np.exp(-odds - prior - _COUPLING * max(2 * _NEIGHBOURS - len(fits), 0)))
 
+    @cached_property
+    def at_candidates(self) -> np.ndarray:
+        """(K,) the chance that the map holds at each. Where a field ends, one side still says so."""
+        return np.maximum(*map(self.pairs.mean, (0, 1), self.shared))
 
-def trust_in_absence(
-    placement: Placement, shared: list[np.ndarray], unlinked: list[np.ndarray]
-) -> list[np.ndarray]:
-    """For A and for B, 1 but for unlinked objects that face unlinked ones where the map has no support."""
-    trust = [np.ones(len(own)) for own in shared]
-    for near, far in ((0, 1), (1, 0)) if all(map(np.any, unlinked)) else ():
-        lone, others = (placement.bodies[side].centre[unlinked[side]] for side in (near, far))
-        stranded = nearest(KDTree(others), lone, 1)[0][:, 0] < _REACH * placement.b.pitch
-        trust[near][unlinked[near]] -= (1 - _UNKNOWN) * stranded * (1 - shared[near][unlinked[near]])
-    return trust
+    @cached_property
+    def unanchored(self) -> list[np.ndarray]:
+        """From 0 to 1, how far the share of an object's neighbours with partners falls short of the usual."""
+        lacks = []
+        for matched, cloud in zip(self.pairs.matched, self.pairs.placement.clouds):
+            near = (matched[cloud.neighbours].sum(1) + 0.5) / (cloud.neighbours.shape[1] + 0.5)
+            lacks.append(np.maximum(1 - near * (matched.sum() + 1) / (matched @ near + 1), 0))
+        return lacks
+
+    @cached_property
+    def _foreign(self) -> list[np.ndarray]:
+        """Each object's chance of having no partner because its tissue is other."""
+        return [(1 - shared) * (1 - matched) for shared, matched in zip(self.shared, self.pairs.matched)]
+
+    @cached_property
+    def _near_seam(self) -> list[np.ndarray]:
+        """From 0 to 1, how near each object is to a patch where both sides have objects that do not fit."""
+        sides = zip(self._foreign, self.pairs.placement.covered, self.pairs.placement.clouds)
+        return [
+            np.tanh((own * (covered > COVERED))[cloud.neighbours].sum(1) / 2) for own, covered, cloud in sides
+        ]
+
+    @cached_property
+    def disputed(self) -> np.ndarray:
+        """(K,) from 0 to 1, how near each candidate is to such a patch."""
+        return np.maximum(*map(self.pairs.mean, (0, 1), self._near_seam))
+
+    @property
+    def unchanged(self) -> float:
+        """From 0 to 1, whether there is no such patch anywhere."""
+        strangers = sum(map(np.dot, self._foreign, self.pairs.placement.covered))
+        return float(np.exp(-strangers / (self.pairs.chances.sum() + 1) / _CHANGED))
+
+    @cached_property
+    def surveyed(self) -> list[np.ndarray]:
+        """How far each object counts towards rates: not at a seam, nor where the map has yet to reach."""
+        sides = zip(self.shared, self.unanchored, self._near_seam)
+        return [shared * (1 - lack) ** 3 * (1 - seam) for shared, lack, seam in sides]
+
+    def trust(self, chances: np.ndarray, unlinked: list[np.ndarray]) -> list[np.ndarray]:
+        """The chance that the map holds at each object, given the candidates' final `chances`."""
+        placement = self.pairs.placement
+        # At a seam, a cut cell and a piece of the other tissue look just like a split.
+        seams = chances * self.disputed * (1 - self.variation.firm)
+        doubts = [seams @ members for members in self.pairs.groups.members]
+        doubts[0] = np.maximum(doubts[0], self._slipped(chances))
+        for near, far in ((0, 1), (1, 0)) if all(map(np.any, unlinked)) else ():
+            # Unlinked objects that face each other without support may be partners that the map has missed.
+            lone, others = (placement.bodies[side].centre[unlinked[side]] for side in (near, far))
+            stranded = nearest(KDTree(others), lone, 1)[0][:, 0] < _REACH * placement.b.pitch
+            doubts[near][unlinked[near]] = np.maximum(
+                doubts[near][unlinked[near]], stranded * (1 - self.shared[near][unlinked[near]])
+            )
+        return [1 - (1 - _UNKNOWN) * np.minimum(doubt, 1) for doubt in doubts]
+
+    def _slipped(self, chances: np.ndarray) -> np.ndarray:
+        """For A's objects, from 0 to 1, whether the map may have locked on to a wrong flow around them.
+
+        Links are weighed under the map and the map is fitted to the links, so a whole neighbourhood can be
+        wrong together. That risk grows with how far the map moves it, and with the doubt about its links.
+        """
+        placement, groups = self.pairs.placement, self.pairs.groups
+        around, matched, best = (
+            placement.a.neighbours,
+            chances @ groups.members[0],
+            np.zeros(len(placement.a)),
+        )
+        np.maximum.at(best, groups.links[:, 0], chances @ groups.holds)
+        doubt = (matched - best)[around].sum(1) / (matched[around].sum(1) + 1)
+        moved = ((placement.bodies[0].centre - placement.a.points) ** 2).sum(1)
+        noise = self.pairs.ndim * np.median(self.variation.move_variance)
+        return moved / (moved + noise) * np.tanh((doubt / _CONFUSED) ** 2)

@@ -150,9 +150,8 @@ def propose(placement: Placement, believed: Believed, pinned: Groups, may_merge:
         parts += _families(links[:, side], ranks[side], ranks[1 - side], share, counts[side])
     for least in _JOINING if any(may_merge) else ():
         parts.append((joined_sets(links[share > least]), np.flatnonzero(share > least)))
-    groups = Groups(
-        links, sparse.vstack([_as_rows(*part, len(links)) for part in parts], format="csr"), counts
-    )
+    sets = np.concatenate([sets.astype(np.int64) * len(parts) + k for k, (sets, _) in enumerate(parts)])
+    groups = Groups(links, _as_rows(sets, np.concatenate([own for _, own in parts]), len(links)), counts)
     groups = groups[np.sort(np.unique(groups.hashes, return_index=True)[1])]
     return groups[np.flatnonzero((groups.sizes.min(0) == 1) | (groups.sizes.sum(0) <= _LARGEST_TANGLE))]
 

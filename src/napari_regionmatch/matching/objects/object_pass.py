@@ -13,14 +13,12 @@ from ...registration.moving_least_squares import Warp, as_field, as_mapping, own
 from ...registration.objects.cloud import Cloud
 from ...registration.overlap import shared_pixels, stride_for
 from ...registration.register import Piece, Registration, object_levels
-from ...tree.links import no_links
 from ...tree.regions import Regions
 from ...tree.tree import Tree
 from ..candidates import Candidates
 from ..confidence import Decision
 from ..default_weights import DEFAULT_WEIGHTS
 from .comparison import GroupComparison
-from .local_support import trust_in_absence
 from .object_candidates import Believed, propose
 from .object_features import ObjectFeatures
 from .parent_child_features import filled_in, implied_links, kin_features
@@ -39,17 +37,20 @@ class ObjectPass:
     levels: list[tuple[Cloud, Cloud]]
     pieces: list[Piece]
     believed: list[Believed]
+    pinned: list[Believed]
 
     @classmethod
     def first(cls, problem: Problem, registration: Registration) -> "ObjectPass":
         levels = object_levels(problem)
-        beliefs = sparse.csr_array(
-            (registration.confidence, tuple(registration.links.T)), (len(problem.a), len(problem.b))
-        )
+        shape = len(problem.a), len(problem.b)
+        beliefs = sparse.csr_array((registration.confidence, tuple(registration.links.T)), shape)
+        pins = sparse.csr_array((np.ones(len(problem.pinned)), tuple(problem.pinned.T)), shape)
         if len(levels) > 1 and problem.settings.hierarchy:
             beliefs = filled_in(beliefs, implied_links(problem.a, problem.b, beliefs))
-        believed = [Believed.of_links(beliefs[a.nodes][:, b.nodes]) for a, b in levels]
-        return cls(problem, levels, registration.pieces, believed)
+        believed, pinned = (
+            [Believed.of_links(x[a.nodes][:, b.nodes]) for a, b in levels] for x in (beliefs, pins)
+        )
+        return cls(problem, levels, registration.pieces, believed, pinned)
 
     @cached_property
     def warps(self) -> list[Warp]:
@@ -67,9 +68,9 @@ class ObjectPass:
 
     def following(self, decision: Decision) -> "ObjectPass":
         believed, anchors = [], []
-        for features, chances in zip(self._features, self._by_level(decision.chances)):
+        for features, chances, pinned in zip(self._features, self._by_level(decision.chances), self.pinned):
             pairs = features.pairs
-            chances = np.maximum(chances, self._pinned(pairs.placement).carried_to(pairs.groups))
+            chances = np.maximum(chances, pinned.carried_to(pairs.groups))
             believed.append(Believed(pairs.groups, chances).credible())
             anchors.append(_anchors(features, chances))
         nodes, targets, weights = map(np.concatenate, zip(*anchors))
@@ -94,19 +95,12 @@ class ObjectPass:
     def trust(self, decision: Decision) -> tuple[np.ndarray, np.ndarray]:
         trust = np.ones(len(self.problem.a)), np.ones(len(self.problem.b))
         chances = np.array([piece.probability for piece in self.pieces])
-        for features, clouds, own in zip(self._features, self.levels, self._by_level(decision.chances)):
+        for features, own in zip(self._features, self._by_level(decision.chances)):
             placement = features.pairs.placement
+            clouds = placement.clouds
             unlinked = [~np.isin(cloud.nodes, nodes) for cloud, nodes in zip(clouds, decision.links.T)]
-            local = trust_in_absence(placement, features.shared, unlinked)
-            for side, cloud in enumerate(clouds):
-                # At a seam, a cut cell and a piece of the other tissue look just like a split.
-                local[side] *= (
-                    1
-                    - (own * features.disputed * (1 - features.firm))
-                    @ features.pairs.groups.members[side]
-                    / 2
-                )
-                trust[side][cloud.nodes] = chances[placement.pieces[side]] * local[side]
+            for side, local in enumerate(features.support.trust(own, unlinked)):
+                trust[side][clouds[side].nodes] = chances[placement.pieces[side]] * local
         return trust
 
     @cached_property
@@ -118,11 +112,11 @@ class ObjectPass:
             fields = (as_field([warp], a, b, 1.5 * _even_pitch(a)) for warp in self.warps)
             pixels = [shared_pixels(a, b, field, stride_for(small)) for field in fields]
         anchors, features = [piece.anchor_of_nodes(len(a)) for piece in self.pieces], []
-        for (near, far), believed in zip(self.levels, self.believed):
+        for (near, far), believed, pinned in zip(self.levels, self.believed, self.pinned):
             report("Finding candidates")
             placement = Placement.of(near, far, self.warps, anchors, pixels)
             believed = believed if len(believed.chances) else Believed.by_nearness(placement)
-            groups = propose(placement, believed, self._pinned(placement).groups, self.problem.may_merge)
+            groups = propose(placement, believed, pinned.groups, self.problem.may_merge)
             pairs = GroupComparison(placement, groups, believed.carried_to(groups))
             features.append(
                 ObjectFeatures(
@@ -136,18 +130,14 @@ class ObjectPass:
     def _by_level(self, values: np.ndarray) -> list[np.ndarray]:
         return np.split(values, np.cumsum([len(features.pairs.groups) for features in self._features])[:-1])
 
-    def _pinned(self, placement: Placement) -> Believed:
-        a, b, pinned = placement.a, placement.b, self.problem.pinned
-        links = np.c_[a.index_of(pinned[:, 0]), b.index_of(pinned[:, 1])] if len(pinned) else no_links()
-        links = links[(links >= 0).all(1)]
-        return Believed.of_links(sparse.csr_array((np.ones(len(links)), tuple(links.T)), (len(a), len(b))))
-
 
 def _anchors(features: ObjectFeatures, chances: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The nodes of A that steer the map, where they are expected to land, and their weights."""
     pairs, members = features.pairs, features.pairs.groups.members[0]
     # A border moves the centre of what it cuts.
-    weights = chances * features.support * features.variation.steadiness / (1 + 3 * pairs.at_edge)
+    weights = (
+        chances * features.support.at_candidates * features.variation.steadiness / (1 + 3 * pairs.at_edge)
+    )
     weights /= pairs.groups.sizes[0]
     totals = weights @ members
     kept = totals > _ANCHOR * totals.max()

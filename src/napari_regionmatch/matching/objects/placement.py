@@ -107,6 +107,10 @@ class Placement:
         )
 
     @property
+    def clouds(self) -> tuple[Cloud, Cloud]:
+        return self.a, self.b
+
+    @property
     def has_outlines(self) -> bool:
         return self.a.tree.has_pixels and self.b.tree.has_pixels
 

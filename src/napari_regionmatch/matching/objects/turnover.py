@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import expit, logit
 
-from .comparison import MERGE, ONE_TO_ONE, SPLIT, TANGLE, GroupComparison
+from .comparison import COVERED, MERGE, ONE_TO_ONE, SPLIT, TANGLE, GroupComparison
 
 # Made-up counts that steady the real ones.
 _SINGLES, _BROODS_OF_TWO = 10.0, 0.5
@@ -44,6 +44,18 @@ def frequency(
         steps = np.arange(counts.shape[1]) * np.log(_ONE_MORE)
         smoothed = np.logaddexp.accumulate(np.log(counts) - steps, axis=1) + steps
     return smoothed[pairs.kinds, brood] - np.log(counts.sum())
+
+
+def overrun(pairs: GroupComparison, surveyed: list[np.ndarray]) -> list[float]:
+    """For A and for B, how many of the `surveyed` objects have no partner, though others cover them."""
+    placement, counts = pairs.placement, []
+    for side, members in enumerate(pairs.groups.members):
+        # One that lies within another may be a piece of it that has yet to be found.
+        lone = (1 - pairs.matched[side]) * ((pairs.nested * (pairs.extra == 0)) @ members == 0)
+        counts.append(
+            float(((placement.covered[side] > COVERED) & ~placement.at_edge[side]) @ (surveyed[side] * lone))
+        )
+    return counts
 
 
 def readiness(pairs: GroupComparison) -> np.ndarray:

@@ -26,6 +26,7 @@ _MOVE, _LEAST_MOVE = 0.15, 0.03  # radii
 _LEAST_RESIZE, _LEAST_RESHAPE, _LEAST_RETONE = 0.015, 0.01, 0.1
 CUT_SHIFT = 0.5  # radii by which a lost piece moves a centre
 _INTACT = 1.5  # the log odds against that
+FIRM = 2.0  # the log-likelihood ratio from which a pair stands on its own
 _REGROWTH = 0.12  # how much the log radius of a brood may differ from its mother's
 _UNIFORM = 0.03  # a spread of log radii that no growing and dividing population has
 _SPREAD = 0.7  # of the log of how far a brood's members lie apart
@@ -128,6 +129,16 @@ class Variation:
         return self._likeness(squared, freedom, self._by_chance[1], _LEAST_RESHAPE)
 
     @cached_property
+    def whole(self) -> np.ndarray:
+        """Position, size and shape together."""
+        return self.position() + (self.size + self.shape if self.pairs.placement.has_outlines else 0)
+
+    @cached_property
+    def firm(self) -> np.ndarray:
+        """From 0 to 1, whether each is a pair of single objects that fits too well to be chance."""
+        return expit(self.whole - FIRM) * (self.pairs.extra == 0)
+
+    @cached_property
     def intensity(self) -> np.ndarray:
         a, b = (side.tone for side in self.pairs.sides)
         contrast = np.where(self.pairs.chances @ (a * b) < 0, -1, 1)
@@ -162,7 +173,7 @@ class Variation:
     def slip(self) -> np.ndarray:
         """(links,) how much of the smaller object would, by noise alone, lie outside its true partner."""
         pairs, (a, b) = self.pairs, self.pairs.sides
-        covered = pairs.groups.holds @ pairs.placement.common(pairs.groups.links) / np.minimum(a.area, b.area)
+        covered = pairs.common / np.minimum(a.area, b.area)
         radii = np.minimum(*(side.radius[k] for side, k in zip(pairs.placement.bodies, pairs.groups.links.T)))
         variance = self._variance((1 - np.minimum(covered, 1)) ** 2, 1, _SLIP**2, radii=radii, trend=-2)
         return np.sqrt(variance).clip(_LEAST_SLIP, 1)

@@ -133,7 +133,7 @@ def _adjacent(some: sparse.csr_array, others: sparse.csr_array, cells: Cloud) ->
 
 
 def _support(cells: Cloud) -> np.ndarray:
-    """(n, directions) how far each cell reaches, if they form a sheet in a plane: this fixes its convex hull."""
+    """(n, directions) how far each cell of a flat sheet reaches, which fixes its convex hull."""
     tree = cells.tree
     if tree.ndim > 2 or not (tree.has_pixels and cells.is_packed):
         return np.zeros((len(cells), 0))

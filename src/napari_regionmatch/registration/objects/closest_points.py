@@ -20,7 +20,7 @@ _FINALISTS = 40  # turns that are refined
 
 
 def closest_poses(a: Cloud, b: Cloud, turns: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """The linear parts and shifts of the `count` best poses that pair the objects differently, the best first.
+    """The linear parts and shifts of the `count` best poses that pair objects differently, best first.
 
     They start from (K, ndim, ndim) scaled `turns` about the two middles.
     """

@@ -1,4 +1,4 @@
-"""Guesses at a pose that lays mothers on clones, where the tissue may have grown more one way than another."""
+"""Guesses at a pose that lays mothers on clones, in tissue that may have grown unevenly."""
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -18,7 +18,7 @@ _SIDES = 0.3  # how much a triangle's own proportions count, which uneven growth
 
 
 def upright(mothers: Cloud, clones: Clones) -> Seeds:
-    """Without a turn: central mothers on central clones, grown along the specimen's longest axes or along all."""
+    """Without a turn: central mothers on central clones, grown along the longest axes or all."""
     ndim, axes = mothers.tree.ndim, np.linalg.eigh(np.cov(mothers.points.T))[1]
     widths = np.ptp(mothers.points @ axes, axis=0) + mothers.pitch
     # A file of cells grows along itself, and a sheet or a dome within its layers.

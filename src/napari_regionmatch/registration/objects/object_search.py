@@ -271,7 +271,7 @@ class _CloneSearch(_Search):
             few = source is upright and len(self.a) <= HANDFUL
             self.needed = float(np.log1p(len(seeds.objects))) + _IF_GIVEN if few else searched
             self._try(seeds)
-            # In layered tissue, any pose that keeps the layers finds clones that fit. The runners-up show how well.
+            # In layered tissue, any pose that keeps the layers fits somewhat. The runners-up show how well.
             wrong = sorted((pose.evidence for pose in self.poses if pose.evidence < searched), reverse=True)
             needed = 2 * np.mean(wrong[1:3]) + 4 if len(wrong) > 2 else 0
             self.poses = [replace(pose, needed=max(pose.needed, needed)) for pose in self.poses]

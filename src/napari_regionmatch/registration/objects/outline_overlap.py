@@ -105,7 +105,7 @@ def overlap_poses(a: Cloud, b: Cloud, settings: Settings) -> list[ObjectPose]:
 
 
 def drift(a: Cloud, b: Cloud) -> Affine | None:
-    """How a small specimen moved and turned as a whole between two frames; None if it seems to have stayed."""
+    """How a small specimen moved and turned as a whole between two frames; None if it stayed."""
     ndim, (centre, landing) = a.tree.ndim, (np.average(c.points, 0, c.moments.area) for c in (a, b))
     linears = planar_rotations(np.r_[0, _DRIFT_TURNS], ndim)
     if a.tree.has_pixels and b.tree.has_pixels and not (a.clipped.any() or b.clipped.any()):

@@ -25,7 +25,7 @@ from .triangle_hashing import Seeds
 
 _SCREENED = 40  # objects that a seed is screened on
 _STEPS = 50_000  # objects between chances to cancel
-# How partners are expected to differ until the first pairs tell: in pitches, and against strangers' variances.
+# How partners are expected to differ until the first pairs tell: in pitches, and against strangers.
 _FIRST_MISS, _SIZE_KEPT, _SHAPE_KEPT = 0.16, 0.3, 0.4
 _OF_CLONES = np.array([0.1, 0.06]) ** 2  # position and log radius: among so many, a loose fit says nothing
 _SNUG = 2.5  # nats for the typical pair
