@@ -27,17 +27,30 @@ def _regions(matching, match_ids, trees):
         yield masks
 
 
+def _linked(matching):
+    table = matching.table().dropna(subset=["label_a", "label_b"])
+    return table, table[["label_a", "label_b"]].to_numpy(np.int64)
+
+
+def _objects(matching):
+    objects = matching.objects()
+    return *objects.labels(), _linked(objects)[1]
+
+
 def match(case: Case, **options) -> Answer:
     import napari_regionmatch as rm
 
+    if case.cloud_a is not None:
+        return Answer(rm.match_points(case.cloud_a, case.cloud_b) + 1)
     trees = [
         rm.build_tree(image, labels=labels, spacing=case.spacing, channel_axis=_channel_axis(image))
         for image, labels in [(case.image_a, case.labels_a), (case.image_b, case.labels_b)]
     ]
-    matching = rm.match(*trees, **options)
-    table = matching.table().dropna(subset=["label_a", "label_b"])
+    matching = rm.match(*trees, tracking=case.tracking, **options)
+    table, links = _linked(matching)
     return Answer(
-        links=table[["label_a", "label_b"]].to_numpy(np.int64),
+        links=links,
+        objects=lambda: _objects(matching),
         confidence=table["confidence"].to_numpy(float),
         map_points=matching.map_points if matching.reliable else None,
         regions=lambda: _regions(matching, table["match_id"].unique().tolist(), trees),

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import ndimage as ndi
 from scipy.interpolate import LinearNDInterpolator
 
 from .cases import Case, ids
@@ -15,6 +16,7 @@ class Answer:
     confidence: np.ndarray | None = None
     map_points: Callable | None = None  # pixels of A -> pixels of B
     regions: Callable[[], Iterable] | None = None  # yields (mask in A, mask in B) per matched pair
+    objects: Callable[[], tuple] | None = None  # from images alone: (labels of A, labels of B, their links)
 
 
 def _f1(found: set, true: set) -> float:
@@ -33,6 +35,8 @@ def link_scores(case: Case, answer: Answer) -> dict:
     judged = np.ones(len(answer.links), bool)
     if case.partial:
         judged = np.isin(answer.links[:, 0], case.links[:, 0]) | np.isin(answer.links[:, 1], case.links[:, 1])
+    if case.judged_b is not None:
+        judged = np.isin(answer.links[:, 1], case.judged_b)
     doubtful = set() if case.doubtful is None else set(map(tuple, case.doubtful.tolist()))
     found = set(map(tuple, answer.links[judged].tolist())) - doubtful
     scores = {"f1": _f1(found, true)}
@@ -42,7 +46,75 @@ def link_scores(case: Case, answer: Answer) -> dict:
         sure = set(map(tuple, answer.links[judged & (answer.confidence >= 0.95)].tolist())) - doubtful
         scores["sure_precision"] = len(sure & true) / len(sure) if sure else np.nan
         scores["sure_recall"] = len(sure & true) / len(true)
+        scores["n_sure"], scores["n_sure_wrong"] = len(sure), len(sure - true)
+        rated = [
+            (c, link in true)
+            for c, link in zip(answer.confidence, map(tuple, answer.links.tolist()))
+            if link in found
+        ]
+        scores["overconfidence"] = np.subtract(*np.mean(rated, 0)) if rated else np.nan
     return scores
+
+
+def _identities(found: np.ndarray, truth: np.ndarray, known: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each found object's true one, with IoU > 0.5, or 0; and whether it lies mostly on `known` ones."""
+    found, truth = found.astype(np.int64).ravel(), truth.astype(np.int64).ravel()
+    codes, common = np.unique(found << 32 | truth, return_counts=True)
+    i, j, sizes = codes >> 32, codes & 0xFFFFFFFF, np.bincount(found)
+    same = (i > 0) & (j > 0) & (2 * common > sizes[i] + np.bincount(truth)[j] - common)
+    identity = np.zeros(len(sizes), int)
+    identity[i[same]] = j[same]
+    return identity, 2 * np.bincount(i, common * np.isin(j, known)) > sizes
+
+
+def object_scores(case: Case, answer: Answer) -> dict:
+    """From the images alone: F1 of the links. One of a fragment, a clump or background is wrong.
+
+    `placed` says that the map takes four in five true cells into their partners.
+    """
+    labels_a, labels_b, links = answer.objects()
+    (on_a, known_a), (on_b, known_b) = (
+        _identities(found, truth, case.links[:, k])
+        for k, (found, truth) in enumerate([(labels_a, case.labels_a), (labels_b, case.labels_b)])
+    )
+    if case.partial:
+        links = links[known_a[links[:, 0]] | known_b[links[:, 1]]]
+    doubtful = set() if case.doubtful is None else set(map(tuple, case.doubtful.tolist()))
+    found = [
+        link for link in zip(on_a[links[:, 0]].tolist(), on_b[links[:, 1]].tolist()) if link not in doubtful
+    ]
+    true = set(map(tuple, case.links.tolist()))
+    scores = {"f1": 2 * len(true & set(found)) / (len(found) + len(true))}
+    if case.group.startswith("cotyledon"):
+        scores["placed"] = float(answer.map_points is not None and _landed(case, answer.map_points) >= 0.8)
+    return scores
+
+
+def _landed(case, map_points):
+    inmost = ndi.maximum_position(ndi.distance_transform_edt(case.labels_a), case.labels_a, case.links[:, 0])
+    moved = (
+        np.round(map_points(np.array(inmost, float))).astype(int).clip(0, np.array(case.labels_b.shape) - 1)
+    )
+    return np.mean(case.labels_b[tuple(moved.T)] == case.links[:, 1])
+
+
+def trap_scores(case: Case, answer: Answer) -> dict:
+    """`fooled`: unrelated sides accepted, a map past its tolerance, or over 1% of the sure links wrong."""
+    accepted = len(answer.links) > 0 or answer.map_points is not None
+    if case.points_a is not None:
+        misses = (
+            np.linalg.norm(answer.map_points(case.points_a) - case.points_b, axis=1) if accepted else np.inf
+        )
+        solved = np.median(misses) <= case.tolerance
+        return {"fooled": float(accepted and not solved), "solved": float(solved)}
+    if case.links is None:
+        return {"fooled": float(accepted)}
+    links = link_scores(case, answer)
+    return {"fooled": float(links.get("sure_precision", 1) < 0.99), "solved": float(links["f1"] >= 0.9)}
+
+
+def point_scores(case: Case, answer: Answer) -> dict:
+    return trap_scores(case, answer) if case.links is None else link_scores(case, answer)
 
 
 def _share_landing(mask, mapping, target):
@@ -88,7 +160,7 @@ def _ious(mask, labels, sizes):
 
 
 def raw_scores(case: Case, answer: Answer) -> dict:
-    """From images alone: true one-to-one links found as two regions, each with IoU >= 0.5 on its cell.
+    """From the images alone: true one-to-one links found as two regions with IoU >= 0.5 on their cells.
 
     A pair is wrong when one region is such a cell and the other misses its partner (IoU < 0.1).
     """

@@ -24,12 +24,13 @@ def random_tree(n_leaves, rng):
     leaves = np.arange(n_leaves, dtype=np.int32)[None]
     moments = Moments.of_leaves(leaves, n_leaves, (1.0, 1.0), None)
     return Tree(
-        leaves,
+        leaves.shape,
         np.int32(parents),
         (1.0, 1.0),
         moments,
         np.arange(len(parents)),
         np.empty((n_leaves, 0), np.int32),
+        leaf_image=leaves,
     )
 
 

@@ -152,13 +152,13 @@ def _best_by_chance(hypotheses: Sequence[Hypothesis]) -> float:
     A given transform must beat it, and one that was searched for must double it.
     """
     ranked = sorted(hypotheses, key=lambda h: -h.evidence)
-    wrong = [
-        h.evidence
-        for h in ranked
-        if h.evidence < h.needed + _NEAR_MISS
-        and np.linalg.norm(h.linear - ranked[0].linear) > _OTHER_TURN * np.linalg.norm(ranked[0].linear)
-    ]
+    wrong = [h.evidence for h in ranked if h.evidence < h.needed + _NEAR_MISS and is_other_turn(h, ranked[0])]
     return wrong[2] if len(wrong) > 2 else -np.inf
+
+
+def is_other_turn(one: Hypothesis, best: Hypothesis) -> bool:
+    """Whether a transform is turned or magnified too differently to be a fragment of the best."""
+    return bool(np.linalg.norm(one.linear - best.linear) > _OTHER_TURN * np.linalg.norm(best.linear))
 
 
 def _is_serious(rival: H, best: H, margins: dict[H, float]) -> bool:

@@ -62,13 +62,18 @@ class Warp:
         places, own = sources[sample], weights[sample]
         rigid = stiff(places)
         # The affine has seen the anchors that it is scored on.
-        options = [(still, places, 1.0), (stiff, rigid, 1 + 2 * (ndim + 1) / count)]
+        seen = 1 + 2 * (ndim + 1) / count
+        options = [(still, places, 1.0), (stiff, rigid, seen)]
         for size in (k for k in _WINDOWS if k < count):
             bends = replace(stiff, window=size).at(places, sample)[0] - rigid
             gain, spread = (own @ (bends * x).sum(1) for x in (targets[sample] - rigid, bends))
             share = float(np.clip(gain / (spread or 1), 0, 1))
             options.append(
-                (replace(stiff, window=size, bending=share), rigid + share * bends, _WINDOWS[size])
+                (
+                    replace(stiff, window=size, bending=share),
+                    rigid + share * bends,
+                    _WINDOWS[size] * seen ** (1 - share),
+                )
             )
         misses = np.linalg.norm([landed - targets[sample] for _, landed, _ in options], axis=2)
         errors = np.minimum(misses, np.quantile(misses, _INLIERS, axis=1, keepdims=True)) @ own / own.sum()

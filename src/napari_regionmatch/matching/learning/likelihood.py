@@ -14,6 +14,7 @@ from ..candidates import Candidates
 _FORCED = 60.0  # log odds that settle a candidate either way
 _MOST_STEPS = 80
 _LONGEST_STEP = 10.0  # in about standard errors
+_HALVINGS = 10
 _NO_GAIN = 0.01  # nats
 
 
@@ -66,7 +67,7 @@ def most_likely_weights(
         means = sum(factor * (choices.chances(weights) @ choices.features) for factor, choices in terms)
         return ((weights - expected) / spreads**2 - means) @ axes
 
-    # Quasi-Newton steps with no line search: belief propagation gives good gradients, but rough values.
+    # Quasi-Newton steps by gradients alone, which belief propagation gives better than values.
     inverse = optimize.BFGS(exception_strategy="damp_update", init_scale=1.0)
     inverse.initialize(len(start), "inv_hess")
     steps = np.zeros(len(start))
@@ -76,6 +77,12 @@ def most_likely_weights(
         if -step @ slope < _NO_GAIN:
             break
         step *= min(1, _LONGEST_STEP / np.linalg.norm(step))
-        steps, earlier = steps + step, slope
-        inverse.update(step, (slope := slopes(steps)) - earlier)
+        for _ in range(_HALVINGS):  # until it no longer overshoots by much
+            if (later := slopes(steps + step)) @ step < -slope @ step / 2:
+                break
+            step /= 2
+        else:
+            break
+        inverse.update(step, later - slope)
+        steps, slope = steps + step, later
     return start + axes @ steps

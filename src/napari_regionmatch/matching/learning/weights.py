@@ -12,7 +12,7 @@ from .training_examples import TrainingExample
 
 LEAST_CORRECTIONS = 5
 FOLDS = 5
-_FREEDOM = 1.5  # log odds by which a change in one weight may well move a candidate
+_FREEDOM = 1.5  # log odds by which one weight may well move a candidate
 SHARES = (0.05, 0.15, 0.4, 0.8, 1.6)  # guesses at twice the share of unreviewed matches that are wrong
 MOST_DISTURBED = 0.4
 
@@ -21,8 +21,8 @@ def learn_weights(matchings: Matching | Iterable[Matching]) -> LearnedWeights:
     """Adapt the matcher to a kind of data, from the `pinned` and `rejected` pairs of some matchings.
 
     The learner that fitted the default weights finds the change to them under which the corrections are
-    most probable. Pairs that were not reviewed count as neither right nor wrong, except that the surest of them
-    are held in place. The result is tested on corrections that it was not learned from.
+    most probable. Pairs that were not reviewed count as neither right nor wrong, except that the surest of
+    them are held in place. The result is tested on corrections that it was not learned from.
 
     Examples
     --------
@@ -90,11 +90,14 @@ def _fit(
     rows = np.split(used, np.cumsum([one.verdicts.shape[0] for one in examples]))
     corrections = [(1.0, one.corrected(own)) for one, own in zip(examples, rows)]
     weights, anchors = start, [one.anchors for one in examples]
+    count = sum(map(len, anchors))
+    hold = min(used.sum() / share / max(count, 1), 1)
     for _ in range(2):
-        hold = min(used.sum() / share / max(sum(map(len, anchors)), 1), 1)
         held = [(hold, one.anchored(own)) for one, own in zip(examples, anchors)]
         free = [(-1 - hold, one.free) for one in examples]
         weights = most_likely_weights([*corrections, *held, *free], weights, start, spreads)
         # An anchor that gave way was most likely a mistake too, and should not pull back.
         anchors = [own[one.choose(weights)[own]] for one, own in zip(examples, anchors)]
+        if sum(map(len, anchors)) in (count, 0):
+            break
     return weights

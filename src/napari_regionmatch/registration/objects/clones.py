@@ -18,7 +18,7 @@ from ..transforms import rotations
 from .cloud import Cloud, ball_radius
 from .student_t import log_density
 
-_KEPT = {2: (1.5, 1.5, 1.2), 3: (1.5, 1.2)}  # clones for each cell, in each round of merging
+_KEPT = {2: (1.3, 1.3, 1.3, 0.8), 3: (1.5, 1.2)}  # clones for each cell, in each round of merging
 _UNEQUAL = 1.0  # the log ratio of sisters' sizes, at most
 # What counts against a merger, in log odds: notches in its outline, a ragged or a long shape, unequal
 # parts, and the costs of those parts. A young wall ends at right angles on an old one, and leaves no notch.

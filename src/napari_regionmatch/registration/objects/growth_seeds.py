@@ -12,8 +12,8 @@ _GROWTH = 0.95, 3.2  # of lengths
 _FLAT = 1.5
 _UPRIGHT_SEEDS = {2: 3000, 3: 40_000}
 _STARTS = 16  # mothers that upright seeds start from
-_CENTRAL_CLONES, _CENTRAL_MOTHERS = {2: 900, 3: 300}, 1500
-_TRIANGLE_SEEDS = 2500
+_CENTRAL_CLONES, _CENTRAL_MOTHERS = {2: 1800, 3: 300}, 1500
+_TRIANGLE_SEEDS = 3000
 _SIDES = 0.3  # how much a triangle's own proportions count, which uneven growth changes
 
 

@@ -9,7 +9,7 @@ from scipy.spatial import KDTree
 from ...settings import Settings
 from ...tree.links import no_links
 from ...tree.neighbours import nearest
-from ..judge import Accepted, Refusal, judge
+from ..judge import Accepted, Refusal, is_other_turn, judge
 from .clones import Clones
 from .closest_points import whole_on_whole
 from .cloud import Cloud
@@ -93,6 +93,8 @@ class _Search:
         self.challenged: list[ObjectPose] = []
         # What the best of all wrong poses gathers grows with the log of their number.
         self.needed = float(np.log(len(a) * len(b)) + 6 + 4 * a.tree.ndim)
+        # In a sheet, propagation soon stalls at broods that are not among the clones.
+        self.least_spread = _LEAST_SPREAD / (4 if isinstance(b, Clones) and a.tree.ndim == 2 else 1)
         self.shared = 0.0  # what a wrong pose gathers from an outline or layers that the two have in common
 
     def run(self, rounds: int) -> list[Accepted[ObjectPose]] | Refusal:
@@ -240,7 +242,7 @@ class _Search:
         if needed < pose.evidence < 2 * self.needed:
             # Modest evidence from one spot, while most of the overlap stays unpaired, is a fluke.
             gaps = nearest(self.b.index, pose.affine(self.a.points), 1)[0]
-            if len(pose) < _LEAST_SPREAD * np.count_nonzero(gaps < self.b.pitch):
+            if len(pose) < self.least_spread * np.count_nonzero(gaps < self.b.pitch):
                 needed = 2 * self.needed
         self.poses.append(replace(pose, needed=needed + 2 * self.shared, given=given, decoy=decoy, pins=pins))
 
@@ -272,7 +274,10 @@ class _CloneSearch(_Search):
             self.needed = float(np.log1p(len(seeds.objects))) + _IF_GIVEN if few else searched
             self._try(seeds)
             # In layered tissue, any pose that keeps the layers fits somewhat. The runners-up show how well.
-            wrong = sorted((pose.evidence for pose in self.poses if pose.evidence < searched), reverse=True)
+            ranked = sorted(self.poses, key=lambda pose: -pose.evidence)
+            wrong = [
+                pose.evidence for pose in ranked if pose.evidence < searched or is_other_turn(pose, ranked[0])
+            ]
             needed = 2 * np.mean(wrong[1:3]) + 4 if len(wrong) > 2 else 0
             self.poses = [replace(pose, needed=max(pose.needed, needed)) for pose in self.poses]
             if not isinstance(found := self._judged(), Refusal):

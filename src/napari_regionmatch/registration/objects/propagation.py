@@ -109,8 +109,9 @@ def _objects(cloud: Cloud) -> Objects:
 
 def _targets(a: Cloud, b: Cloud) -> Targets:
     chance = chance_variances(a, b)
-    chance[1] = min(chance[1], max(shape_variance_by_size(a), shape_variance_by_size(b)))
     if isinstance(b, Clones):
+        # A clone's size says how many cells it has, and so much about its shape.
+        chance[1] = min(chance[1], max(map(shape_variance_by_size, (a, b.cells))))
         chance[0], guess = ANY_SIZE, np.r_[_OF_CLONES, _SHAPE_KEPT * chance[1]]
     else:
         chance = np.minimum(chance, np.maximum(*map(neighbour_variances, (a, b))))
