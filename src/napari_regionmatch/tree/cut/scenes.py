@@ -1,0 +1,142 @@
+"""Generated pictures of cells, as varied as we could make them, for fitting the scorers and testing them."""
+
+import numpy as np
+from scipy import ndimage as ndi
+from skimage.measure import label
+
+KINDS = ("nuclei", "phase", "stained", "membranes", "neurites")
+_WALLED = ("membranes", "neurites")
+
+
+def between(rng: np.random.Generator, low: float, high: float) -> float:
+    """A number whose logarithm is uniform."""
+    return float(np.exp(rng.uniform(np.log(low), np.log(high))))
+
+
+def smooth_noise(shape: tuple[int, ...], scale: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """A random field of unit variance that varies over about `scale` pixels along each axis."""
+    strides = np.maximum(scale // 1.5, 1)
+    field = rng.standard_normal(tuple((shape // strides + 3).astype(int)), np.float32)
+    field = ndi.gaussian_filter(field, scale / strides, mode="wrap")
+    field = (field - field.mean()) / field.std()
+    for axis, (size, stride) in enumerate(zip(shape, strides)):
+        below, share = np.divmod(np.arange(size) / stride, 1)
+        low, high = (field.take(below.astype(int) + k, axis) for k in (0, 1))
+        field = low + (high - low) * share.astype(np.float32).reshape(-1, *(1,) * (len(shape) - axis - 1))
+    return field
+
+
+def specimen(
+    kind: str, shape: tuple[int, ...], radius: float, steps: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """The labels of cells of about this `radius`: a packed tissue, or bodies that touch here and there."""
+    ndim, extent, walled = len(shape), shape * steps, kind in _WALLED
+    spread = rng.uniform(*{"neurites": (0.4, 0.9), "membranes": (0.05, 0.5)}.get(kind, (0.03, 0.25)))
+    stretch = rng.uniform(*{"phase": (0.1, 0.6), "neurites": (0.15, 0.4)}.get(kind, (0.03, 0.3)))
+    tries = np.prod(extent / radius / 2 + 1) * (6 if walled else between(rng, 0.06, 2.5))
+    radii = -np.sort(-radius * rng.lognormal(-(spread**2), spread, int(tries) + 3).clip(0.25, 4))
+    radii = radii if kind == "neurites" else rng.permutation(radii)
+    centres, kept = rng.uniform(0, extent, (len(radii), ndim)), np.zeros(len(radii), bool)
+    packing = rng.uniform(0.65, 0.9) if walled else rng.uniform(0.75, 1.15)
+    for k in range(len(radii)):
+        if not walled and k and rng.random() < 0.15:  # sisters stay close
+            way = rng.normal(size=ndim)
+            centres[k] = centres[k - 1] + way / np.linalg.norm(way) * 1.02 * packing * radii[k - 1 : k + 1].sum()
+        kept[k] = (np.linalg.norm(centres[kept] - centres[k], axis=1) > packing * (radii[kept] + radii[k])).all()
+
+    places = np.moveaxis(np.indices(shape, np.float32), 0, -1) * steps.astype(np.float32)
+    for scale, most in ((1, 0.35), (0.3, 0.16 if rng.random() < 0.4 else 0.03)):
+        bends = [smooth_noise(shape, scale * radius / steps, rng) for _ in shape]
+        places += np.stack(bends, -1) * radius * rng.uniform(0, most)
+    reach = 2.5 if walled else 1
+    labels, depth = np.zeros(shape, np.int32), np.full(shape, reach, np.float32)
+    for number, (centre, own) in enumerate(zip(centres[kept], radii[kept]), 1):
+        lengths = rng.normal(np.linspace(-stretch, stretch, ndim), stretch / 2)
+        axes = np.linalg.qr(rng.normal(size=(ndim, ndim)))[0] / (own * np.exp(lengths - lengths.mean()))
+        margin = 1.8 * reach * own + radius / 2
+        box = tuple(slice(max(int((c - margin) / s), 0), max(int((c + margin) / s), 0) + 1) for c, s in zip(centre, steps))
+        distance = np.sqrt(np.square((places[box] - centre) @ axes).sum(-1))
+        labels[box][distance < depth[box]] = number
+        np.minimum(depth[box], distance, out=depth[box])
+    if walled and rng.random() < (0.5 if kind == "membranes" else 0.15):  # the tissue ends within the field
+        inside = smooth_noise(shape, 4 * radius / steps, rng)[tuple((centres[kept] / steps).astype(int).T)]
+        labels *= np.r_[False, inside >= np.quantile(inside, rng.uniform(0.1, 0.7))][labels]
+    pieces = label(labels, connectivity=1)
+    return pieces * (np.bincount(pieces.ravel()) * steps.prod() > max(12, (radius / 3) ** ndim))[pieces]
+
+
+def picture(
+    kind: str, labels: np.ndarray, radius: float, steps: np.ndarray, style: int, rng: np.random.Generator
+) -> np.ndarray:
+    """A noisy picture of a specimen. `style` seeds the stain and the microscope, and `rng` all the rest."""
+    look, shape, inside = np.random.default_rng(style), labels.shape, labels > 0
+
+    def field(low: float, high: float) -> np.ndarray:
+        return smooth_noise(shape, between(look, low, max(high, low)) / steps, rng)
+
+    def sometimes(chance: float, most: float) -> float:
+        return look.uniform(0, most) * (look.random() < chance)
+
+    def by_cell(spread: float) -> np.ndarray:
+        return np.random.default_rng([style, look.integers(99)]).normal(0, spread, labels.max() + 1)[labels]
+
+    high, low = ndi.maximum_filter(labels, 2), ndi.minimum_filter(labels, 2)
+    depth, nearest = ndi.distance_transform_edt(high == low, steps, return_indices=True)
+    walls = rng.normal(size=9973)[(high * 131 + low * 977)[tuple(nearest)] % 9973]  # one number for each
+    deepest = np.r_[1, ndi.maximum(depth, labels, np.arange(1, labels.max() + 1))][labels] + 1
+    blur = between(look, 0.5, max(0.6, min(radius / 7, 3)))
+    if kind in _WALLED:
+        width = between(look, 0.6, max(0.8, min(radius / 7, 4))) * np.exp(sometimes(0.7, 0.4) * field(3, radius))
+        strength = np.exp(look.uniform(0.05, 0.6) * walls + look.uniform(0.05, 0.5) * field(2, radius))
+        wall = strength * np.exp(-0.5 * (depth / width) ** 2)
+        organelles = (field(radius / 5, radius / 2) > look.uniform(0.9, 2)) & (depth > 2 * width + 1) & inside
+        nuclei = depth > np.maximum(look.uniform(0.4, 0.7) * deepest, 3 * width)
+    if kind == "membranes":
+        wall += sometimes(0.3, 0.8) * strength * (walls > 0.5) * np.exp(-0.5 * (depth / width - 3) ** 2)
+        light = wall + inside * sometimes(0.8, 1) * np.exp(by_cell(sometimes(0.6, 0.4)))
+        light += sometimes(0.6, 0.4) * np.exp(-depth / between(look, 2, radius))  # glow beside the walls
+        light += inside * (sometimes(0.8, 0.15) * field(0.7, 5) + sometimes(0.4, 2) * (field(1, 3) - 2).clip(0))
+        light += inside * (sometimes(0.15, 0.6) * organelles + (sometimes(0.2, 1.2) - sometimes(0.1, 0.3)) * nuclei)
+        light = (light.clip(0) + sometimes(0.3, 3)) * np.exp(sometimes(0.8, 0.5) * field(2 * radius, 8 * radius))
+    elif kind == "neurites":
+        vesicles = np.exp(-4 * (field(1.2, 3) - look.uniform(1, 1.8)) ** 2) * (by_cell(1) > look.uniform(-1, 1))
+        rim = np.exp(-0.5 * (ndi.distance_transform_edt(organelles, steps) / width) ** 2)
+        stain = look.uniform(0.4, 1) * organelles * (1 + 0.3 * field(1, 2) + sometimes(0.7, 0.7) * rim)
+        stain += look.uniform(0.2, 0.8) * vesicles + look.uniform(0.05, 0.25) * field(0.8, 3)
+        stain += np.abs(by_cell(look.uniform(0.03, 0.25))) + sometimes(0.7, 0.12) * field(3, 10)
+        smear = (field(radius / 3, radius) > look.uniform(0.5, 2)) * np.exp(-0.5 * (depth / width / 2.5) ** 2)
+        light = np.exp(-look.uniform(0.5, 1.5) * (np.maximum(wall, 0.6 * smear) + stain * (1 - wall).clip(0)))
+        blur = min(blur, 1.2)
+    else:
+        dome = (depth + 1) / deepest
+        body = np.exp(by_cell(look.uniform(0.05, 0.9 if kind == "nuclei" else 0.3)))
+        body *= dome ** sometimes(0.6, 0.8) * (1 + sometimes(0.2, 0.8) * np.exp(-depth / 2))
+        body *= np.exp(sometimes(0.8, 0.25) * field(0.7, 2) + sometimes(0.6, 0.55) * field(radius / 8, radius / 3))
+        body *= 1 - sometimes(0.5, 1.2) * ((field(radius / 8, radius / 4) > 1.2) & (dome > 0.3))  # nucleoli
+        body *= 1 + sometimes(0.4, 5) * (by_cell(1) > 0.7) * (field(radius / 14, radius / 6) - 0.7).clip(0, 1)
+        body *= 1 + sometimes(0.12, 1.5) * (dome > 0.55)  # a nucleus in a dim cell
+        body *= 1 - sometimes(0.8, 0.8) * np.exp(-0.5 * (depth / between(look, 0.7, 1 + radius / 8)) ** 2)
+        light = inside * body.clip(0.05)
+        around = ndi.gaussian_filter(light, between(look, 0.2, 0.6) * min(radius, 20) / steps)
+        light += sometimes(0.5, 3) * (field(0.8, radius / 6) - look.uniform(2.8, 3.8)).clip(0)  # debris
+        light += sometimes(0.7, 0.3) * field(4 * radius, 20 * radius) + sometimes(0.4, 0.06) * field(1, radius)
+        if kind == "phase":
+            light += 1 - look.uniform(0.1, 0.9) * around
+        elif kind == "stained":
+            stroma = look.uniform(0.1, 0.5) * (field(radius / 2, 4 * radius) > look.uniform(-2, 0.3))
+            stroma = stroma * (1 + look.uniform(0.1, 0.4) * field(0.8, radius / 2)).clip(0)
+            light = np.exp(-look.uniform(0.5, 1.6) * (light + stroma * ~inside))
+        else:
+            light += sometimes(0.6, 0.6) * around
+    light = ndi.gaussian_filter(light, blur / steps ** look.uniform(0, 1))
+    light = (light - light.min()) / (np.quantile(light[inside], 0.8) - np.quantile(light, 0.05) + 0.02)
+    noise = between(look, 0.01, min(0.04 * radius, 0.2 if kind in ("nuclei", "membranes") else 0.08))
+    grain = smooth_noise(shape, sometimes(0.5, 1) / steps, rng)
+    light += noise * (look.random() > 0.04) * grain * np.sqrt(1 + sometimes(0.7, 1) * (light - 1))
+    light = light.clip(np.quantile(light, sometimes(0.15, 0.5) * (1 - inside.mean())), np.quantile(light, 1 - sometimes(0.3, 0.02)))
+    return np.round(light * between(look, 25, 1000)).astype(np.float32)
+
+
+def is_dark(kind: str) -> bool:
+    """Whether this kind's objects are darker than their outlines."""
+    return kind in ("stained", "membranes")

@@ -1,0 +1,156 @@
+"""Fit the scorers on generated pictures: `python -m napari_regionmatch.tree.cut.training`."""
+
+import json
+from collections.abc import Callable
+from itertools import pairwise
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from scipy import ndimage as ndi
+from scipy import sparse
+from scipy.special import expit
+
+from ..build import build_tree
+from ..intensity import normalised
+from .agglomeration import Round, rounds
+from .cues import EXTENT, RegionGraph, grouping, leaf_graph
+from .features import border_features
+from .network import Network, Scorers
+from .proposals import Proposals, described
+from .scenes import KINDS, between, is_dark, picture, specimen
+
+_PICTURES = 700
+_ROWS = 1500  # examples taken from each picture
+_HIDDEN = (48, 24)
+_BATCH = 512
+_FITS = (0.45, 0.85)  # the overlaps between which a region goes from no object to a whole one
+Examples = tuple[np.ndarray, np.ndarray]  # features, and the chances to be predicted
+
+
+class Scene(NamedTuple):
+    graph: RegionGraph
+    truth: sparse.csr_array  # (leaves, 1 + objects) pixels in common. The first column is the background
+    nodes: sparse.csr_array  # the tree's inner nodes
+
+
+def scene(seed: int) -> Scene:
+    """A picture of any kind, size and dimension: as it was taken, or turned, enlarged or masked."""
+    rng, kind = np.random.default_rng(seed), KINDS[seed % len(KINDS)]
+    shape: tuple[int, ...]
+    if kind in ("nuclei", "membranes") and rng.random() < 0.3:
+        radius = between(rng, 5, 22)
+        steps = np.array([between(rng, 1, radius / 2.5) if rng.random() < 0.7 else 1, 1, 1])
+        shape = (int(min(4 * radius / steps[0] + 4, 36)), *(int(np.clip(7 * radius, 64, 128)),) * 2)
+    else:
+        radius, steps = between(rng, *{"neurites": (12, 45), "membranes": (6, 70)}.get(kind, (4, 45))), np.ones(2)
+        shape = (int(np.clip(14 * radius, 160, 512)),) * 2
+    labels = specimen(kind, shape, radius, steps, rng)
+    if not labels.any():
+        return scene(seed + _PICTURES * len(KINDS))
+    image = picture(kind, labels, radius, steps, seed, rng)
+    fill = float(np.median(image) if rng.random() < 0.5 else image.min() - rng.integers(2) * image.std())
+    if len(shape) == 2 and rng.random() < 0.3:
+        angle = rng.uniform(0, 90)
+        image, labels = ndi.rotate(image, angle, order=1, cval=fill), ndi.rotate(labels, angle, order=0)
+    elif kind == "membranes" and rng.random() < 0.4:
+        image[ndi.maximum_filter(labels, 5) == 0] = fill
+    tree = build_tree(image, spacing=tuple(steps))
+    if tree.n_leaves < 3:
+        return scene(seed + _PICTURES * len(KINDS))
+    graph = leaf_graph(tree, normalised(image[..., None])[0])
+    truth = sparse.csr_array((np.ones(labels.size), (tree.leaves.ravel(), labels.ravel())))
+    return Scene(graph.inverted() if is_dark(kind) else graph, truth, tree.members[tree.n_leaves :])
+
+
+def border_examples(seen: Scene, scorer: Network | None, rng: np.random.Generator) -> Examples:
+    """The borders that come up while `scorer` agglomerates or, at first, while chance and the truth do."""
+    features, targets, weights = [], [], []
+    for step in rounds(seen.graph, scorer or (lambda rows: rng.random(len(rows)) + np.abs(rows[:, -25]))):
+        rows = rng.permutation(len(step.odds))[:_ROWS]
+        features.append(border_features(step.graph, step.rims, rows))
+        parted, purity = _parted(step, seen.truth, rows)
+        targets.append(parted)
+        # Large regions are few, and mistakes between them cost most.
+        sizes = step.graph.sums[step.graph.ends[rows], EXTENT].min(1) ** (1 / len(step.graph.steps))
+        weights.append(np.minimum(sizes, 40) * (purity**4 + 1e-3) * len(step.odds) / len(rows) * (0.3 + parted))
+    return _sampled(np.concatenate(features), np.concatenate(targets), np.concatenate(weights), rng)
+
+
+def _parted(step: Round, truth: sparse.csr_array, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Whether the two sides of some borders lie mostly on different objects, and how clearly."""
+    common = (grouping(step.regions, len(step.graph.sums)) @ truth).toarray()
+    main, purity = (x[step.graph.ends[rows]] for x in (common.argmax(1), common.max(1) / common.sum(1)))
+    return main[:, 0] != main[:, 1], purity.prod(1)
+
+
+def regions_of(seen: Scene, scorer: Network, inverted: bool) -> tuple[Proposals, np.ndarray]:
+    """Unscored candidates, and how well each fits a true object. None does in the wrong polarity."""
+    members, features = described(list(rounds(seen.graph.inverted() if inverted else seen.graph, scorer)), seen.nodes)
+    common = (members @ seen.truth).tocoo()
+    overlaps = common.data / (common.sum(1)[common.row] + seen.truth.sum(0)[common.col] - common.data)
+    best = np.zeros(len(features))
+    np.maximum.at(best, common.row, overlaps * (common.col > 0) * (not inverted))
+    return Proposals(members, features, best), np.interp(best, _FITS, (0, 1))
+
+
+def _sampled(features: np.ndarray, targets: np.ndarray, weights: np.ndarray, rng: np.random.Generator) -> Examples:
+    rows = np.argsort(rng.exponential(size=len(weights)) / weights)[:_ROWS]
+    return features[rows], targets[rows]
+
+
+def fit(examples: list[Examples], epochs: int, rng: np.random.Generator) -> Network:
+    """Minimise the cross-entropy with Adam. The features' standardisation ends up in the first layer."""
+    features, targets = (np.concatenate(part).astype(np.float32) for part in zip(*examples))
+    middle, spread = features.mean(0), features.std(0) + 0.01
+    features = (features - middle) / spread
+    widths = pairwise((features.shape[1], *_HIDDEN, 1))
+    layers = [rng.normal(0, n**-0.5, (n + 1, m)).astype(np.float32) for n, m in widths]
+    means, squares = [0 * layer for layer in layers], [0 * layer + 1e-4 for layer in layers]
+    count = epochs * len(features) // _BATCH
+    for step in range(count):
+        rows, rate = rng.integers(len(features), size=_BATCH), 0.004 * (1 - step / count)
+        *inputs, odds = Network(layers).activations(features[rows])
+        errors = (expit(odds) - targets[rows, None]) / _BATCH
+        for layer, values, mean, square in reversed(list(zip(layers, inputs, means, squares))):
+            slope = np.vstack([values.T @ errors, errors.sum(0)]) + 1e-4 * layer
+            if layer is not layers[0]:
+                errors = errors @ layer[:-1].T * (values > 0)
+            mean += 0.1 * (slope - mean)
+            square += 0.01 * (slope * slope - square)
+            layer -= rate * mean / (np.sqrt(square) + 1e-8)
+            layer[np.abs(layer) < 1e-12] = 1e-12  # denormal numbers are very slow
+    layers[0][:-1] /= spread[:, None]
+    layers[0][-1] -= middle @ layers[0][:-1]
+    return Network(layers)
+
+
+def fit_border(scenes: list[Scene], rng: np.random.Generator) -> Network:
+    """Learn again and again from the states that the scorer's own mistakes lead to."""
+    first = [border_examples(seen, None, rng) for seen in scenes[::7]]
+    scorer = fit(first, 6, rng)
+    second = [border_examples(seen, scorer, rng) for seen in scenes[::3]]
+    scorer = fit(first + second, 6, rng)
+    return fit(second + [border_examples(seen, scorer, rng) for seen in scenes], 12, rng)
+
+
+def fit_regions(scenes: list[Scene], border: Network, rng: np.random.Generator) -> Scorers:
+    known = [regions_of(seen, border, False) for seen in scenes]
+    known += [regions_of(seen, border, True) for seen in scenes[::3]]
+
+    def examples(features_of: Callable[[Proposals], np.ndarray]) -> list[Examples]:
+        return [_sampled(features_of(p), fits, np.exp(2 * p.log_sizes.clip(0, 3)), rng) for p, fits in known if len(fits)]
+
+    alone = fit(examples(lambda p: p.features), 12, rng)
+    among = fit(examples(lambda p: Proposals(p.members, p.features, alone(p.features)).in_context()), 12, rng)
+    return Scorers(border, alone, among)
+
+
+def save(scorers: Scorers, path: Path) -> None:
+    rounded = {name: [x.astype(float).round(4).tolist() for x in net.layers] for name, net in scorers._asdict().items()}
+    path.write_text(json.dumps(rounded, separators=(",", ":")) + "\n")
+
+
+if __name__ == "__main__":
+    generated, generator = [scene(seed) for seed in range(_PICTURES)], np.random.default_rng(0)
+    save(fit_regions(generated, fit_border(generated, generator), generator), Path(__file__).with_name("scorers.json"))
