@@ -41,9 +41,9 @@ class Outcome(NamedTuple):
     warning: str
 
 
-def match_layout(problem: Problem) -> Matching:
+def match_layout(problem: Problem, registration: Registration | None = None) -> Matching:
     """Match one specimen seen twice."""
-    outcome = settle(with_plane_spacing(problem))
+    outcome = settle(problem, registration) if registration else settle(with_plane_spacing(problem))
     if isinstance(outcome, Refusal):
         return Matching.answer(problem, reason=outcome.value)
     last, decision, warning = outcome

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,6 +10,9 @@ from scipy import sparse
 
 from .._kernels import kernel
 from .moments import Moments, touching_leaves
+
+if TYPE_CHECKING:
+    from .cut.readings import Readings
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -121,6 +125,13 @@ class Tree:
         if self.leaf_contacts is not None:
             return self.leaf_contacts
         return touching_leaves(self.leaves, self.n_leaves)
+
+    @cached_property
+    def readings(self) -> "Readings":
+        """The regions of an image alone that may be its objects."""
+        from .cut.readings import Readings
+
+        return Readings(self)
 
     def mask(self, nodes: ArrayLike) -> np.ndarray:
         """The pixels of one node, or of several together, as a boolean image."""

@@ -54,6 +54,11 @@ class Proposals:
         """(regions,) the chance that each chosen region is an object, and 0 for the others."""
         return expit(self.odds) * np.isin(np.arange(len(self.odds)), self.owners(_HOPELESS))
 
+    @property
+    def merit(self) -> float:
+        """The summed diameters of the sure objects. Counts would favour specks, and areas the gaps between."""
+        return float(self.belief**2 @ np.exp(self.log_sizes))
+
     def in_context(self) -> np.ndarray:
         """The features, and how each region compares with those that are chosen now."""
         return among_others(self.features, self.belief**2)

@@ -48,7 +48,7 @@ def specimen(
     for scale, most in ((1, 0.35), (0.3, 0.16 if rng.random() < 0.4 else 0.03)):
         bends = [smooth_noise(shape, scale * radius / steps, rng) for _ in shape]
         places += np.stack(bends, -1) * radius * rng.uniform(0, most)
-    reach = 2.5 if walled else 1
+    reach = rng.uniform(1.4, 2.5) if walled else 1
     labels, depth = np.zeros(shape, np.int32), np.full(shape, reach, np.float32)
     for number, (centre, own) in enumerate(zip(centres[kept], radii[kept]), 1):
         lengths = rng.normal(np.linspace(-stretch, stretch, ndim), stretch / 2)
@@ -58,9 +58,9 @@ def specimen(
         distance = np.sqrt(np.square((places[box] - centre) @ axes).sum(-1))
         labels[box][distance < depth[box]] = number
         np.minimum(depth[box], distance, out=depth[box])
-    if walled and rng.random() < (0.5 if kind == "membranes" else 0.15):  # the tissue ends within the field
-        inside = smooth_noise(shape, 4 * radius / steps, rng)[tuple((centres[kept] / steps).astype(int).T)]
-        labels *= np.r_[False, inside >= np.quantile(inside, rng.uniform(0.1, 0.7))][labels]
+    if walled and rng.random() < (0.6 if kind == "membranes" else 0.15):  # the tissue ends within the field
+        outward = np.linalg.norm(centres[kept] / extent - 0.5, axis=1) + rng.normal(0, 0.02, kept.sum())
+        labels *= np.r_[False, outward <= np.quantile(outward, rng.uniform(0.2, 0.8))][labels]
     pieces = label(labels, connectivity=1)
     return pieces * (np.bincount(pieces.ravel()) * steps.prod() > max(12, (radius / 3) ** ndim))[pieces]
 
@@ -84,28 +84,38 @@ def picture(
     depth, nearest = ndi.distance_transform_edt(high == low, steps, return_indices=True)
     walls = rng.normal(size=9973)[(high * 131 + low * 977)[tuple(nearest)] % 9973]  # one number for each
     deepest = np.r_[1, ndi.maximum(depth, labels, np.arange(1, labels.max() + 1))][labels] + 1
-    blur = between(look, 0.5, max(0.6, min(radius / 7, 3)))
+    blur = between(look, 0.5, max(0.6, min(radius / 7, 4)))
     if kind in _WALLED:
         width = between(look, 0.6, max(0.8, min(radius / 7, 4))) * np.exp(sometimes(0.7, 0.4) * field(3, radius))
         strength = np.exp(look.uniform(0.05, 0.6) * walls + look.uniform(0.05, 0.5) * field(2, radius))
         wall = strength * np.exp(-0.5 * (depth / width) ** 2)
-        organelles = (field(radius / 5, radius / 2) > look.uniform(0.9, 2)) & (depth > 2 * width + 1) & inside
+        organelles = specimen("nuclei", shape, radius * look.uniform(0.3, 0.9), steps, rng)
+        clear = np.bincount(organelles.ravel(), np.where(depth > 2 * width, 1, -4).ravel()) > 0
+        organelles = (organelles > 0) & clear[organelles] & (depth > 2 * width) & inside
         nuclei = depth > np.maximum(look.uniform(0.4, 0.7) * deepest, 3 * width)
     if kind == "membranes":
-        wall += sometimes(0.3, 0.8) * strength * (walls > 0.5) * np.exp(-0.5 * (depth / width - 3) ** 2)
-        light = wall + inside * sometimes(0.8, 1) * np.exp(by_cell(sometimes(0.6, 0.4)))
-        light += sometimes(0.6, 0.4) * np.exp(-depth / between(look, 2, radius))  # glow beside the walls
-        light += inside * (sometimes(0.8, 0.15) * field(0.7, 5) + sometimes(0.4, 2) * (field(1, 3) - 2).clip(0))
-        light += inside * (sometimes(0.15, 0.6) * organelles + (sometimes(0.2, 1.2) - sometimes(0.1, 0.3)) * nuclei)
-        light = (light.clip(0) + sometimes(0.3, 3)) * np.exp(sometimes(0.8, 0.5) * field(2 * radius, 8 * radius))
+        ribbons = depth < width * (1 + 2 * field(radius / 2, radius).clip(0))  # slanted walls, projected
+        wall += sometimes(0.3, 0.6) * strength * ribbons
+        ghosts = np.exp(-np.square(field(radius / 5, radius / 1.5) * between(look, 2, 8)))  # of another layer
+        ghosts *= np.exp(0.5 * field(radius / 2, radius)) * (sometimes(0.4, 0.3) - sometimes(0.2, 0.4))
+        content = sometimes(0.8, 1) * np.exp(by_cell(sometimes(0.6, 0.4))) + ghosts
+        content += sometimes(0.8, 0.15) * field(0.7, 8) + sometimes(0.4, 2) * (field(1, 3) - 2).clip(0)
+        content += sometimes(0.15, 0.6) * organelles + (sometimes(0.2, 1.2) - sometimes(0.1, 0.3)) * nuclei
+        glow = sometimes(0.6, 0.4) * np.exp(-depth / between(look, 2, radius))
+        light = (wall + glow + inside * content).clip(0) + sometimes(0.3, 3)
+        light *= np.exp(sometimes(0.8, 0.5) * field(2 * radius, 8 * radius))
     elif kind == "neurites":
-        vesicles = np.exp(-4 * (field(1.2, 3) - look.uniform(1, 1.8)) ** 2) * (by_cell(1) > look.uniform(-1, 1))
+        crowded = by_cell(1) + 0.5 * field(radius / 2, radius) > look.uniform(-0.5, 1.5)
+        vesicles = np.exp(-4 * (field(1.2, 3) - look.uniform(0.8, 1.8)) ** 2) * crowded
         rim = np.exp(-0.5 * (ndi.distance_transform_edt(organelles, steps) / width) ** 2)
-        stain = look.uniform(0.4, 1) * organelles * (1 + 0.3 * field(1, 2) + sometimes(0.7, 0.7) * rim)
-        stain += look.uniform(0.2, 0.8) * vesicles + look.uniform(0.05, 0.25) * field(0.8, 3)
-        stain += np.abs(by_cell(look.uniform(0.03, 0.25))) + sometimes(0.7, 0.12) * field(3, 10)
-        smear = (field(radius / 3, radius) > look.uniform(0.5, 2)) * np.exp(-0.5 * (depth / width / 2.5) ** 2)
-        light = np.exp(-look.uniform(0.5, 1.5) * (np.maximum(wall, 0.6 * smear) + stain * (1 - wall).clip(0)))
+        cristae = look.uniform(0.2, 0.7) * np.exp(-4 * field(1.5, 4) ** 2)
+        stain = look.uniform(0.3, 0.8) * organelles * (1 + cristae + sometimes(0.8, 0.9) * rim)
+        stain += look.uniform(0.15, 0.7) * vesicles * ~organelles + look.uniform(0.04, 0.2) * field(0.8, 2.5)
+        stain += sometimes(0.7, 1) * (field(1, 4) - 2).clip(0, 1) + sometimes(0.7, 0.08) * field(3, 10)
+        stain += np.abs(by_cell(look.uniform(0.03, 0.2))) + sometimes(0.6, 0.8) * ~inside
+        oblique = (field(radius / 3, radius) - look.uniform(0.3, 1.5)).clip(0, 1)  # walls cut at a slant
+        wall = wall * (1 - oblique) + 0.55 * oblique * np.exp(-0.5 * (depth / width / 2.5) ** 2)
+        light = np.exp(-look.uniform(0.7, 2) * (wall + stain * (1 - wall).clip(0)))
         blur = min(blur, 1.2)
     else:
         dome = (depth + 1) / deepest
@@ -121,6 +131,8 @@ def picture(
         light += sometimes(0.5, 3) * (field(0.8, radius / 6) - look.uniform(2.8, 3.8)).clip(0)  # debris
         light += sometimes(0.7, 0.3) * field(4 * radius, 20 * radius) + sometimes(0.4, 0.06) * field(1, radius)
         if kind == "phase":
+            processes = np.exp(-np.square(6 * field(radius, 2 * radius)) - depth / radius)
+            light += sometimes(0.7, 0.5) * (processes + np.exp(-depth / between(look, 1, 3))) * ~inside / 2
             light += 1 - look.uniform(0.1, 0.9) * around
         elif kind == "stained":
             stroma = look.uniform(0.1, 0.5) * (field(radius / 2, 4 * radius) > look.uniform(-2, 0.3))
@@ -130,7 +142,7 @@ def picture(
             light += sometimes(0.6, 0.6) * around
     light = ndi.gaussian_filter(light, blur / steps ** look.uniform(0, 1))
     light = (light - light.min()) / (np.quantile(light[inside], 0.8) - np.quantile(light, 0.05) + 0.02)
-    noise = between(look, 0.01, min(0.04 * radius, 0.2 if kind in ("nuclei", "membranes") else 0.08))
+    noise = between(look, 0.01, min(0.04 * radius, 0.3 if kind in ("nuclei", "membranes") else 0.08))
     grain = smooth_noise(shape, sometimes(0.5, 1) / steps, rng)
     light += noise * (look.random() > 0.04) * grain * np.sqrt(1 + sometimes(0.7, 1) * (light - 1))
     light = light.clip(np.quantile(light, sometimes(0.15, 0.5) * (1 - inside.mean())), np.quantile(light, 1 - sometimes(0.3, 0.02)))

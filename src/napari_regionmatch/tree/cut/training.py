@@ -21,6 +21,7 @@ from .proposals import Proposals, described
 from .scenes import KINDS, between, is_dark, picture, specimen
 
 _PICTURES = 700
+_MIX = (*KINDS, "nuclei", "membranes", "membranes")  # these come in the most varieties
 _ROWS = 1500  # examples taken from each picture
 _HIDDEN = (48, 24)
 _BATCH = 512
@@ -36,28 +37,31 @@ class Scene(NamedTuple):
 
 def scene(seed: int) -> Scene:
     """A picture of any kind, size and dimension: as it was taken, or turned, enlarged or masked."""
-    rng, kind = np.random.default_rng(seed), KINDS[seed % len(KINDS)]
+    rng, kind = np.random.default_rng(seed), _MIX[seed % len(_MIX)]
     shape: tuple[int, ...]
     if kind in ("nuclei", "membranes") and rng.random() < 0.3:
-        radius = between(rng, 5, 22)
-        steps = np.array([between(rng, 1, radius / 2.5) if rng.random() < 0.7 else 1, 1, 1])
-        shape = (int(min(4 * radius / steps[0] + 4, 36)), *(int(np.clip(7 * radius, 64, 128)),) * 2)
+        radius = between(rng, 5, 32)
+        steps = np.array([between(rng, max(radius / 10, 1), radius / 2.5) if rng.random() < 0.85 else 1, 1, 1])
+        shape = (int(min(6 * radius / steps[0], 32)), *(int(np.clip(7 * radius, 64, 150)),) * 2)
     else:
         radius, steps = between(rng, *{"neurites": (12, 45), "membranes": (6, 70)}.get(kind, (4, 45))), np.ones(2)
         shape = (int(np.clip(14 * radius, 160, 512)),) * 2
     labels = specimen(kind, shape, radius, steps, rng)
     if not labels.any():
-        return scene(seed + _PICTURES * len(KINDS))
+        return scene(seed + _PICTURES * len(_MIX))
     image = picture(kind, labels, radius, steps, seed, rng)
-    fill = float(np.median(image) if rng.random() < 0.5 else image.min() - rng.integers(2) * image.std())
+    fill = float(np.median(image) if rng.random() < 0.5 else image.min() - rng.integers(2) * between(rng, 0.3, 12) * image.std())
+    if kind == "membranes" and rng.random() < 0.5:
+        image[ndi.maximum_filter(labels, rng.integers(3, 15)) == 0] = fill
     if len(shape) == 2 and rng.random() < 0.3:
-        angle = rng.uniform(0, 90)
+        angle, fill = rng.uniform(0, 90), rng.choice([np.median(image), image.min()])
         image, labels = ndi.rotate(image, angle, order=1, cval=fill), ndi.rotate(labels, angle, order=0)
-    elif kind == "membranes" and rng.random() < 0.4:
-        image[ndi.maximum_filter(labels, 5) == 0] = fill
+    elif len(shape) == 2 and rng.random() < 0.12:
+        zoom = rng.uniform(1.3, 2.5)
+        image, labels = ndi.zoom(image, zoom, order=1), ndi.zoom(labels, zoom, order=0)
     tree = build_tree(image, spacing=tuple(steps))
     if tree.n_leaves < 3:
-        return scene(seed + _PICTURES * len(KINDS))
+        return scene(seed + _PICTURES * len(_MIX))
     graph = leaf_graph(tree, normalised(image[..., None])[0])
     truth = sparse.csr_array((np.ones(labels.size), (tree.leaves.ravel(), labels.ravel())))
     return Scene(graph.inverted() if is_dark(kind) else graph, truth, tree.members[tree.n_leaves :])
