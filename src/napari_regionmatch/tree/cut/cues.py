@@ -52,6 +52,14 @@ class RegionGraph:
         """(regions, borders) ones where a region has a border."""
         return grouping(self.ends[:, 0], len(self.sums)) + grouping(self.ends[:, 1], len(self.sums))
 
+    def cropped(self, regions: np.ndarray) -> "RegionGraph":
+        """These regions alone. Their borders with the others become the frame."""
+        numbers = np.full(len(self.sums), -1)
+        numbers[regions] = np.arange(len(regions))
+        graph, lost = self.contracted(numbers), self.borders[:, EXTENT] * (numbers[self.ends] < 0).any(1)
+        graph.sums[:, FRAME] += self.incidence()[regions] @ lost
+        return graph
+
     def contracted(self, numbers: np.ndarray) -> "RegionGraph":
         """The graph in which regions with one number are one region. Those with -1 are left out."""
         count = int(numbers.max()) + 1
@@ -67,9 +75,10 @@ def grouping(numbers: np.ndarray, count: int) -> sparse.csr_array:
     return sparse.csc_array((np.ones(starts[-1]), numbers[kept], starts), (count, len(numbers))).tocsr()
 
 
-def leaf_graph(tree: Tree, picture: np.ndarray) -> RegionGraph:
+def leaf_graph(tree: Tree, picture: np.ndarray, scale: float = 1) -> RegionGraph:
     """Measure a tree's leaves in one channel of its image."""
-    steps = np.divide(tree.spacing, min(tree.spacing))
+    steps = np.divide(tree.spacing, scale * min(tree.spacing))
+    picture = blurred(picture, np.sqrt(scale**2 - 1) * 0.35 / (steps * scale))
     leaves, faces = as_volume(tree.leaves), np.r_[(0,) * (3 - tree.ndim), steps.prod() / steps]
     pixels, axes = _faces(leaves)
     ends, owners = _distinct(leaves.reshape(-1)[pixels], tree.n_leaves)

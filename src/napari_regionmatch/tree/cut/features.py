@@ -27,7 +27,7 @@ def region_features(sums: np.ndarray, rims: np.ndarray, steps: tuple[float, ...]
         *np.log((np.array([spread, _spread(rim), edge]) + _FINEST) / contrast),
         np.log((edge + _FINEST) / (inside[SLOPES.start] + _FINEST)),
         np.full(len(sums), len(steps) - 2),
-        np.full(len(sums), np.log(max(steps))),
+        np.full(len(sums), np.log(max(steps) / min(steps))),
         *_surroundings(inside),
         *_surroundings(rim),
     )

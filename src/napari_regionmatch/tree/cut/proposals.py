@@ -45,7 +45,9 @@ class Proposals:
 
     def owners(self, least: float = LEAST_ODDS) -> np.ndarray:
         """(leaves,) the chosen region that holds each leaf, or -1 for background."""
-        order = np.argsort(-self.odds, kind="stable")[: np.count_nonzero(self.odds > least)]
+        # A region has more parts that might pass for objects the larger it is, so it goes before its equals.
+        order = np.argsort(-self.odds - self.log_sizes, kind="stable")
+        order = order[self.odds[order] > least]
         rows = self.members.indptr.astype(np.int64), self.members.indices.astype(np.int64)
         return _packed(*rows, order, self.members.shape[1])
 
@@ -85,7 +87,7 @@ def described(history: list[Round], rivals: sparse.csr_array) -> tuple[sparse.cs
     outline.eliminate_zeros()
     sums, rims = members @ graph.sums, outline @ graph.borders
     section = sums[:, :1] ** (1 - 1 / len(graph.steps))
-    support = np.c_[outline @ walls / rims[:, :1], inner @ walls[:, :6] / section]
+    support = np.c_[outline @ walls / np.maximum(rims[:, :1], 1e-9), inner @ walls[:, :6] / section]
     return members, np.c_[region_features(sums, rims, graph.steps), np.log(support + 0.01)].astype(np.float32)
 
 

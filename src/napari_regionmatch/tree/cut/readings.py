@@ -41,8 +41,8 @@ class Readings:
         """The reading whose objects explain most of the image."""
         contenders = np.arange(len(self._graphs))
         if len(contenders) > 1 and self.tree.n_leaves > 2 * _TRIAL_LEAVES:
-            numbers, none = self._busiest_leaves(), sparse.csr_array((0, _TRIAL_LEAVES))
-            merits = np.array([proposed(g.contracted(numbers), none, fitted_scorers()).merit for g in self._graphs])
+            leaves, none = self._busiest_leaves(), sparse.csr_array((0, _TRIAL_LEAVES))
+            merits = np.array([proposed(g.cropped(leaves), none, fitted_scorers()).merit for g in self._graphs])
             contenders = contenders[merits + 1 >= _CONTENDER * merits.max()]
         return max((self[reading] for reading in contenders), key=lambda found: found.merit)
 
@@ -52,15 +52,13 @@ class Readings:
         return [*graphs, *(graph.inverted() for graph in graphs)]
 
     def _busiest_leaves(self) -> np.ndarray:
-        """Numbers for the leaves around the place with the most edges, and -1 for the others."""
+        """The leaves around the place with the most edges."""
         centres, edges = self.tree.leaf_moments.centroid, sum(g.sums[:, SLOPES.stop - 1] for g in self._graphs)
         windows = [
             np.argpartition(np.square(centres - centre).sum(1), _TRIAL_LEAVES)[:_TRIAL_LEAVES]
             for centre in centres[:: len(centres) // 40]
         ]
-        numbers = np.full(len(centres), -1)
-        numbers[max(windows, key=lambda leaves: edges[leaves].sum())] = np.arange(_TRIAL_LEAVES)
-        return numbers
+        return max(windows, key=lambda leaves: edges[leaves].sum())
 
 
 def _pictures(tree: Tree) -> list[np.ndarray]:

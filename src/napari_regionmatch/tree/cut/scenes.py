@@ -45,7 +45,7 @@ def specimen(
         kept[k] = (np.linalg.norm(centres[kept] - centres[k], axis=1) > packing * (radii[kept] + radii[k])).all()
 
     places = np.moveaxis(np.indices(shape, np.float32), 0, -1) * steps.astype(np.float32)
-    for scale, most in ((1, 0.35), (0.3, 0.16 if rng.random() < 0.4 else 0.03)):
+    for scale, most in ((1, 0.35), (0.3, 0.16 if rng.random() < 0.4 or kind == "neurites" else 0.03)):
         bends = [smooth_noise(shape, scale * radius / steps, rng) for _ in shape]
         places += np.stack(bends, -1) * radius * rng.uniform(0, most)
     reach = rng.uniform(1.4, 2.5) if walled else 1
@@ -84,39 +84,43 @@ def picture(
     depth, nearest = ndi.distance_transform_edt(high == low, steps, return_indices=True)
     walls = rng.normal(size=9973)[(high * 131 + low * 977)[tuple(nearest)] % 9973]  # one number for each
     deepest = np.r_[1, ndi.maximum(depth, labels, np.arange(1, labels.max() + 1))][labels] + 1
-    blur = between(look, 0.5, max(0.6, min(radius / 7, 4)))
+    blur = between(look, 0.5, np.clip(radius / 7, 0.6, 4))
     if kind in _WALLED:
-        width = between(look, 0.6, max(0.8, min(radius / 7, 4))) * np.exp(sometimes(0.7, 0.4) * field(3, radius))
+        width = between(look, max(0.6, radius / 40), np.clip(radius / 7, 0.8, 4)) * np.exp(sometimes(0.7, 0.4) * field(3, radius))
         strength = np.exp(look.uniform(0.05, 0.6) * walls + look.uniform(0.05, 0.5) * field(2, radius))
+        strength **= 0.5 if kind == "neurites" else 1  # a heavy metal stains every membrane
         wall = strength * np.exp(-0.5 * (depth / width) ** 2)
-        organelles = specimen("nuclei", shape, radius * look.uniform(0.3, 0.9), steps, rng)
-        clear = np.bincount(organelles.ravel(), np.where(depth > 2 * width, 1, -4).ravel()) > 0
-        organelles = (organelles > 0) & clear[organelles] & (depth > 2 * width) & inside
+        bodies = specimen("nuclei", shape, radius * look.uniform(0.3, 1.3), steps, rng)
+        rims = ndi.maximum_filter(bodies, 2) != ndi.minimum_filter(bodies, 2)
+        rims = ndi.gaussian_filter(rims * np.float32(2.5), look.uniform(0.7, 2) / steps).clip(0, 1)
+        clear = np.bincount(bodies.ravel(), np.where(depth > 1.5 * width, 1, -8).ravel()) > 0
+        organelles = (bodies > 0) & clear[bodies] & (depth > 1.5 * width) & inside
+        ribbons = depth < width * (1 + 2.5 * (field(radius / 2, radius) + walls / 2).clip(0, 2))
         nuclei = depth > np.maximum(look.uniform(0.4, 0.7) * deepest, 3 * width)
     if kind == "membranes":
-        ribbons = depth < width * (1 + 2 * field(radius / 2, radius).clip(0))  # slanted walls, projected
-        wall += sometimes(0.3, 0.6) * strength * ribbons
-        ghosts = np.exp(-np.square(field(radius / 5, radius / 1.5) * between(look, 2, 8)))  # of another layer
-        ghosts *= np.exp(0.5 * field(radius / 2, radius)) * (sometimes(0.4, 0.3) - sometimes(0.2, 0.4))
+        wall = np.maximum(wall, sometimes(0.35, 0.9) * strength * ribbons)  # slanted walls, projected
+        ghosts = rims * (1 + field(radius / 4, radius)).clip(0) * sometimes(0.5, 0.35)  # of another layer
+        ghosts += (bodies > 0) * np.sin(bodies) ** 2 * sometimes(0.4, 0.4)
+        mottling = np.exp(-np.square(field(radius / 10, radius / 2) * between(look, 2, 6)))
+        ghosts += mottling * (sometimes(0.3, 0.25) - sometimes(0.3, 0.5))
         content = sometimes(0.8, 1) * np.exp(by_cell(sometimes(0.6, 0.4))) + ghosts
-        content += sometimes(0.8, 0.15) * field(0.7, 8) + sometimes(0.4, 2) * (field(1, 3) - 2).clip(0)
-        content += sometimes(0.15, 0.6) * organelles + (sometimes(0.2, 1.2) - sometimes(0.1, 0.3)) * nuclei
+        content += sometimes(0.8, 0.2) * field(0.7, 8) + sometimes(0.4, 2) * (field(1, 3) - 2).clip(0)
+        content += (sometimes(0.2, 1.2) - sometimes(0.1, 0.3)) * nuclei
         glow = sometimes(0.6, 0.4) * np.exp(-depth / between(look, 2, radius))
         light = (wall + glow + inside * content).clip(0) + sometimes(0.3, 3)
         light *= np.exp(sometimes(0.8, 0.5) * field(2 * radius, 8 * radius))
     elif kind == "neurites":
-        crowded = by_cell(1) + 0.5 * field(radius / 2, radius) > look.uniform(-0.5, 1.5)
-        vesicles = np.exp(-4 * (field(1.2, 3) - look.uniform(0.8, 1.8)) ** 2) * crowded
-        rim = np.exp(-0.5 * (ndi.distance_transform_edt(organelles, steps) / width) ** 2)
-        cristae = look.uniform(0.2, 0.7) * np.exp(-4 * field(1.5, 4) ** 2)
-        stain = look.uniform(0.3, 0.8) * organelles * (1 + cristae + sometimes(0.8, 0.9) * rim)
-        stain += look.uniform(0.15, 0.7) * vesicles * ~organelles + look.uniform(0.04, 0.2) * field(0.8, 2.5)
-        stain += sometimes(0.7, 1) * (field(1, 4) - 2).clip(0, 1) + sometimes(0.7, 0.08) * field(3, 10)
-        stain += np.abs(by_cell(look.uniform(0.03, 0.2))) + sometimes(0.6, 0.8) * ~inside
-        oblique = (field(radius / 3, radius) - look.uniform(0.3, 1.5)).clip(0, 1)  # walls cut at a slant
+        crowded = (by_cell(0.5) + 0.5 * field(3, radius) + look.uniform(0, 1)).clip(0, 1)
+        vesicles = np.exp(-4 * (field(1.2, 3) - look.uniform(1, 1.8)) ** 2) * sometimes(0.7, 0.6)
+        stain = crowded * (vesicles + look.uniform(0.1, 0.6) * (field(0.8, 2) - look.uniform(0, 1.2)).clip(0, 1.5))
+        cristae = look.uniform(0.1, 0.5) * np.exp(-3 * field(1.2, 3.5) ** 2) + look.uniform(0.15, 0.6)
+        stain = np.where(organelles, cristae * (np.sin(bodies) > -0.8) + sometimes(0.9, 0.9) * rims, stain)
+        stain += np.abs(by_cell(look.uniform(0.02, 0.15))) + sometimes(0.7, 0.06) * field(3, 10)
+        stain += sometimes(0.6, 0.8) * ~inside + sometimes(0.7, 0.7) * ribbons * (walls > 0.3)  # dark sheets
+        oblique = (field(radius / 3, radius) - look.uniform(0.5, 1.5)).clip(0, 1)  # walls cut at a slant
         wall = wall * (1 - oblique) + 0.55 * oblique * np.exp(-0.5 * (depth / width / 2.5) ** 2)
-        light = np.exp(-look.uniform(0.7, 2) * (wall + stain * (1 - wall).clip(0)))
-        blur = min(blur, 1.2)
+        stain = wall + stain * (1 - wall).clip(0) + look.uniform(0.03, 0.2) * field(0.6, 1.5)
+        light, blur = np.exp(-look.uniform(0.7, 2) * stain.clip(-0.15)), min(blur, look.uniform(0.4, 1.2))
     else:
         dome = (depth + 1) / deepest
         body = np.exp(by_cell(look.uniform(0.05, 0.9 if kind == "nuclei" else 0.3)))
@@ -144,7 +148,7 @@ def picture(
     light = (light - light.min()) / (np.quantile(light[inside], 0.8) - np.quantile(light, 0.05) + 0.02)
     noise = between(look, 0.01, min(0.04 * radius, 0.3 if kind in ("nuclei", "membranes") else 0.08))
     grain = smooth_noise(shape, sometimes(0.5, 1) / steps, rng)
-    light += noise * (look.random() > 0.04) * grain * np.sqrt(1 + sometimes(0.7, 1) * (light - 1))
+    light += noise * (look.random() > 0.04) * grain * np.sqrt(1 + sometimes(0.7, 1) * (np.abs(light) - 1))
     light = light.clip(np.quantile(light, sometimes(0.15, 0.5) * (1 - inside.mean())), np.quantile(light, 1 - sometimes(0.3, 0.02)))
     return np.round(light * between(look, 25, 1000)).astype(np.float32)
 

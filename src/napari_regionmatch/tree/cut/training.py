@@ -21,8 +21,8 @@ from .proposals import Proposals, described
 from .scenes import KINDS, between, is_dark, picture, specimen
 
 _PICTURES = 700
-_MIX = (*KINDS, "nuclei", "membranes", "membranes")  # these come in the most varieties
-_ROWS = 1500  # examples taken from each picture
+_MIX = (*KINDS, "nuclei", "membranes", "membranes", "neurites")  # these come in the most varieties
+_ROWS = 1000  # examples taken from each picture
 _HIDDEN = (48, 24)
 _BATCH = 512
 _FITS = (0.45, 0.85)  # the overlaps between which a region goes from no object to a whole one
@@ -44,8 +44,8 @@ def scene(seed: int) -> Scene:
         steps = np.array([between(rng, max(radius / 10, 1), radius / 2.5) if rng.random() < 0.85 else 1, 1, 1])
         shape = (int(min(6 * radius / steps[0], 32)), *(int(np.clip(7 * radius, 64, 150)),) * 2)
     else:
-        radius, steps = between(rng, *{"neurites": (12, 45), "membranes": (6, 70)}.get(kind, (4, 45))), np.ones(2)
-        shape = (int(np.clip(14 * radius, 160, 512)),) * 2
+        radius, steps = between(rng, *{"neurites": (12, 45), "membranes": (7, 80)}.get(kind, (4, 45))), np.ones(2)
+        shape = (int(np.clip(14 * radius, 160, 560)),) * 2
     labels = specimen(kind, shape, radius, steps, rng)
     if not labels.any():
         return scene(seed + _PICTURES * len(_MIX))
@@ -143,7 +143,7 @@ def fit_regions(scenes: list[Scene], border: Network, rng: np.random.Generator) 
     known += [regions_of(seen, border, True) for seen in scenes[::3]]
 
     def examples(features_of: Callable[[Proposals], np.ndarray]) -> list[Examples]:
-        return [_sampled(features_of(p), fits, np.exp(2 * p.log_sizes.clip(0, 3)), rng) for p, fits in known if len(fits)]
+        return [_sampled(features_of(p), fits, np.exp(2 * p.log_sizes.clip(0, 4)), rng) for p, fits in known if len(fits)]
 
     alone = fit(examples(lambda p: p.features), 12, rng)
     among = fit(examples(lambda p: Proposals(p.members, p.features, alone(p.features)).in_context()), 12, rng)

@@ -1,0 +1,1 @@
+"""Two images choose their objects together."""
