@@ -12,7 +12,7 @@ import argparse
 from pathlib import Path
 
 from . import options
-from .results import add_id_column, add_model, announce_earlier, recipe_from
+from .results import ID_COLUMN_HELP, add_model, announce_earlier, job_from
 from .status import say
 
 
@@ -30,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="your own measurements of each image",
     )
-    add_id_column(parser)
+    parser.add_argument("--id-column", metavar="NAME", help=ID_COLUMN_HELP)
     options.add_as_typed(parser)
     parser.add_argument(
         "--gap",
@@ -56,11 +56,11 @@ def run(args: argparse.Namespace) -> None:
 
     from ..collection.series import match_series
     from ..collection.series_files import series_files, series_inputs, write_series
-    from ..collection.workers import spread
-    from ..io.images import Part
+    from ..collection.workers import parallel_map
+    from ..io.images import FilePart
     from ..io.outputs import ResultFolder
 
-    part, recipe = Part.parse(**options.axes_from(args)), recipe_from(args)
+    part, job = FilePart.parse(**options.axes_from(args)), job_from(args)
     sources, tables = series_inputs(args.labels, args.images, args.tables, part, as_typed=args.as_typed)
     masks = [source.labels[0] for source in sources]
     if set(masks) == set(args.labels) and len(args.labels) > 1 and masks != args.labels:
@@ -68,23 +68,24 @@ def run(args: argparse.Namespace) -> None:
     read = [*(path for source in sources for path in source.paths), *tables, args.model, args.settings]
     out = ResultFolder(args.out, filter(None, read))
     out.check(series_files(len(sources), bool(args.extra)))
-    loaded = spread(
-        lambda source: source.load(recipe.settings), sources, stage="Reading", workers=args.workers
+    loaded = parallel_map(
+        lambda source: source.load(job.settings), sources, stage="Reading", workers=args.workers
     )
     series = match_series(
         [tree for tree, _ in loaded],
         names=[about["name"] for _, about in loaded],
         gap=args.gap,
-        model=recipe.model,
-        settings=recipe.settings,
+        model=job.model,
+        settings=job.settings,
         scheduler=args.scheduler,
         workers=args.workers,
     )
     units = {about["unit"] for _, about in loaded}
     if len(units) > 1:
         say("Only some files state their pixel size, so measurements mix pixels and micrometres.")
-    channels = [about.get("channels", ()) for _, about in loaded]
+    channels = [about["channels"] for _, about in loaded]
     series = replace(series, unit=units.pop() if len(units) == 1 else "", channels=channels)
     problems = write_series(series, out, tables=tables, id_column=args.id_column, aligned=bool(args.extra))
-    say("\n".join([f"{series.summary()}. Results are in {args.out}", *problems]))
+    cautions = [f"Warning: {caution}." for caution in series.cautions()]
+    say("\n".join([f"{series.summary(cautions=False)}. Results are in {args.out}", *cautions, *problems]))
     announce_earlier(out)

@@ -10,9 +10,9 @@ from napari.components import ViewerModel
 from napari.layers import Image, Labels, Layer
 from psygnal import Signal
 
-from .controls import Choice, button, row
+from .controls import Choice, button, row, tight
 from .own_layers import OWN
-from .sources import AXIS_NAMES, CHANNELS, DEPTH, FRAME, Role, Source, leading
+from .sources import AXIS_NAMES, CHANNELS, DEPTH, FRAME, LayerSource, Role, leading
 
 _ASK = "ask"
 _COULD_BE_CHANNELS = 8
@@ -39,8 +39,7 @@ class LayerChoices(Container):
             first.append(plus := button("+", more, self._add))
             plus.max_width = 26
         super().__init__(widgets=[first], labels=False, label=label)
-        self.margins = (0, 0, 0, 0)
-        self.native.layout().setSpacing(4)
+        tight(self)
         self.reset_choices()
 
     @property
@@ -61,6 +60,7 @@ class LayerChoices(Container):
         self.picked.emit()
 
     def reset_choices(self, *_: Any) -> None:
+        """Offer the viewer's present layers, and keep those that are chosen."""
         self._offer([box.value for box in self.boxes])
 
     def _offer(self, values: Sequence[Any]) -> None:
@@ -118,15 +118,14 @@ class SideInput(Container):
             viewer,
             Labels,
             f"Masks {side}".strip(),
-            "Your own objects, which keep their ids. List nested masks from the coarsest to the finest.",
-            "Add a finer mask, such as nuclei inside cells.",
+            "Your own objects, which keep their ids. Nested masks may come in any order.",
+            "Add a nested mask, such as nuclei inside cells.",
         )
         self.level = Choice("Which level of the pyramid to read. 0 is the finest.", label="Level")
         self.axes: list[AxisChoice] = []
         self._asked: object = None
         super().__init__(widgets=[self.images, self.masks, self.level])
-        self.margins = (0, 0, 0, 0)
-        self.native.layout().setSpacing(2)
+        tight(self, 2)
         for choices in (self.images, self.masks):
             choices.picked.connect(lambda: self.picked.emit())
         self.ask()
@@ -165,7 +164,8 @@ class SideInput(Container):
             self.axes.append(AxisChoice(name, size, role, int(np.clip(index, 0, size - 1))))
             self.append(self.axes[-1])
 
-    def source(self) -> Source:
+    def source(self) -> LayerSource:
+        """The chosen pixels, or a ValueError that says what is still to be chosen."""
         if (main := self.main) is None:
             raise ValueError(f"Choose an image or masks{f' for {self._side}' if self._side else ''}.")
         for axis, choice in enumerate(self.axes):
@@ -174,7 +174,9 @@ class SideInput(Container):
                     f"Axis {axis} of '{main.name}' has {main.level_shapes[0][axis]} entries. "
                     "Are they depth, channels or frames? Choose above."
                 )
-        return Source.of(self.images.layers, self.masks.layers, [a.role for a in self.axes], self.level.value)
+        return LayerSource.of(
+            self.images.layers, self.masks.layers, [a.role for a in self.axes], self.level.value
+        )
 
 
 def guess_sides(viewer: ViewerModel) -> list[tuple[list[Layer], list[Layer]]]:

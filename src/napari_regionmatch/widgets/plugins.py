@@ -8,11 +8,12 @@ LayerData = tuple[Any, ...]
 
 
 def get_reader(path: str | Sequence[str]) -> Callable[[str], list[LayerData]] | None:
+    """The reader for a result file, or None for any other."""
     return _read if isinstance(path, str) and path.lower().endswith(".regionmatch") else None
 
 
 def _read(path: str) -> list[LayerData]:
-    from ..matching.storage import load
+    from ..matching.result import load
     from .showing import opened_layers
 
     return opened_layers(load(path))
@@ -21,7 +22,7 @@ def _read(path: str) -> list[LayerData]:
 def write_result(path: str, layers: Sequence[LayerData]) -> list[str]:
     """Save the result that these layers show, with its links and corrections."""
     from .._files import with_extension
-    from .view import METADATA
+    from .result_view import METADATA
 
     results = {about.get("metadata", {}).get(METADATA) for _, about, _ in layers} - {None}
     if len(results) != 1:  # napari would hide a ValueError's text

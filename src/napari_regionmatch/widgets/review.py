@@ -10,6 +10,7 @@ from magicgui.widgets import CheckBox, Container, FloatSpinBox, Label
 import napari_regionmatch as rm
 
 from ..dispatch import resolve, why_inapplicable
+from ..io.report import pose
 from ..layers.listing import SIDES, Listing
 from ..matching.result import KINDS, Matching
 from ..tree.links import among
@@ -17,9 +18,9 @@ from .actions import ACTIONS
 from .arrangement import NAMES
 from .controls import Choice, button, follow, row
 from .hierarchy import HierarchyView
-from .jobs import Job, Message
+from .jobs import BackgroundJob, Message
+from .result_view import ResultView
 from .table import MatchTable
-from .view import View
 
 _ALL = "all"
 _PROMPTS = {
@@ -29,9 +30,12 @@ _PROMPTS = {
 
 
 class ReviewPanel(Container):
-    def __init__(self, view: View, job: Job) -> None:
+    """The summary, filters, table and buttons. All their state is the session's."""
+
+    def __init__(self, view: ResultView, job: BackgroundJob) -> None:
         self.view, self.session, self.job = view, view.session, job
         self.summary, self.hint = Message(), Message()
+        self.cautions = Message()  # which the widget keeps above all its tabs
         self.arrangement = Choice(
             "Side by side: B next to A.\nIn step: two panes on the same spot, with B turned like A.\n"
             "Overlaid: B aligned onto A.\nIn place: on your own layers, where they lie.",
@@ -98,8 +102,8 @@ class ReviewPanel(Container):
 
     def resolve(self) -> None:
         """Match the same trees again in the background, as one step that can be undone."""
-        assert self.session.scene is not None
-        matching, knowledge = self.session.matching, self.session.scene.knowledge
+        assert self.session.context is not None
+        matching, knowledge = self.session.matching, self.session.context.knowledge
         learned, masks = self.session.learned, (matching.tree_a.n_masks, matching.tree_b.n_masks)
         if learned is not None and not why_inapplicable(learned, matching.settings, *masks):
             knowledge["model"] = learned
@@ -109,7 +113,7 @@ class ReviewPanel(Container):
             return solved, Listing(solved)
 
         def done(result: tuple[Matching, Listing]) -> None:
-            if self.session.scene is None or self.session.matching is not matching:
+            if self.session.context is None or self.session.matching is not matching:
                 raise ValueError("The matches were edited in the meantime. Press Re-solve again.")
             self.session.edit(*result)
             self.view.rearrange()
@@ -137,10 +141,10 @@ class ReviewPanel(Container):
 
     def find(self) -> None:
         """List the look-alikes in B of the region selected in A."""
-        matching, node, scene = self.session.matching, self.session.picked[0], self.session.scene
+        matching, node, context = self.session.matching, self.session.picked[0], self.session.context
 
         def done(found: pd.DataFrame) -> None:
-            if found.empty or self.session.scene is not scene:
+            if found.empty or self.session.context is not context:
                 raise ValueError("B has no region that looks like this one.")
             names = [f"{k}. B {r.label_b} ({r.score:.2f})" for k, r in enumerate(found.itertuples(), 1)]
             self._found_for = node
@@ -182,23 +186,22 @@ class ReviewPanel(Container):
     def _on_changed(self) -> None:
         self.table.refill()
         session = self.session
-        if session.scene is None:
+        if session.context is None:
             self.hierarchy.refill()
+            self.cautions.caution([])
             return
         matching, filters = session.matching, session.filters
-        if edited := session.scene.inputs.edited:
-            self.summary.say(f"'{edited}' has changed since. Press Match again.", warning=True)
-        else:
-            summary = matching.summary()
-            names = " ↔ ".join(
-                filter(None, (str(matching.metadata.get(f"name_{side}", "")) for side in "ab"))
-            )
-            lines = filter(None, (names, summary[0].upper() + summary[1:]))
-            self.summary.say("\n".join(lines), warning=not matching.reliable)
-        self.summary.tooltip = _pose(matching)
+        edited, summary = session.context.inputs.edited, matching.summary(cautions=False)
+        names = " ↔ ".join(filter(None, (str(matching.metadata.get(f"name_{side}", "")) for side in "ab")))
+        lines = filter(None, (names, summary[0].upper() + summary[1:]))
+        self.summary.say("\n".join(lines), warning=not matching.reliable)
+        self.summary.tooltip = pose(matching) or "How many matches of each kind there are."
+        outdated = [f"'{edited}' has changed since. Press Match again"] * bool(edited)
+        self.cautions.caution(outdated + matching.cautions())
         levels = [(f"Level {k}", k) for k in np.flatnonzero(np.bincount(session.listing.levels)).tolist()]
         self.level.offer([*levels, ("All levels", _ALL)], _ALL if filters.level is None else filters.level)
         self.level.visible = len(levels) > 1
+        self.hierarchy.setVisible(any(tree.n_masks != 1 for tree in session.listing.trees))
         values = filters.kind or _ALL, *filters.confidence
         for control, value in zip((self.kind, self.lowest, self.highest), values):
             with control.changed.blocked():
@@ -207,7 +210,7 @@ class ReviewPanel(Container):
 
     def _on_selected(self) -> None:
         session = self.session
-        if session.scene is None:
+        if session.context is None:
             return
         self.table.follow()
         self.hierarchy.refill()
@@ -238,11 +241,6 @@ class ReviewPanel(Container):
         ]
         if session.row < 0:
             return " looks like ".join(names) if len(names) == 2 else f"{names[0]} is not in any match."
+        if len(names) == 1:
+            return f"{names[0]} has no partner. Shift-click to add one."
         return f"{' ↔ '.join(names)}: {session.listing.table.at[session.row, 'kind']}"
-
-
-def _pose(matching: Matching) -> str:
-    if (mapping := matching.mapping) is None:
-        return "How many matches of each kind there are."
-    mirrored = "mirrored, " * mapping.mirrored
-    return f"B is {mirrored}turned by {mapping.rotation:.1f}° and scaled by {mapping.scale:.3g}."

@@ -14,17 +14,19 @@ from ..layers.colours import PALETTE
 from ..layers.placement import transformed
 from .actions import bind_keys
 from .arrangement import IN_STEP, SIDE_BY_SIDE, Arrangement
+from .controls import unproxied
 from .own_layers import OwnLayers
 from .painter import LINES, MAX_OUTLINES, Painter
 from .picking import region_at
-from .session import Scene, Session
+from .session import ReviewContext, Session
 
 METADATA = "regionmatch"  # where each layer keeps the Matching, for the writer and for scripts
 _TURN = 0.05  # seconds of painting before the window gets to respond
+_AT_REST = 120  # milliseconds without a move of the camera, after which outlines follow it
 _DRAG = 4  # screen pixels that a click may wander
 
 
-class View:
+class ResultView:
     """The one result that a viewer shows. It needs no widget, and lives as long as the viewer."""
 
     arranged = Signal()
@@ -34,11 +36,11 @@ class View:
         self.arrangement = Arrangement(self.own)
         self.painters: list[Painter] = []
         self.max_outlines, self.show_lines = MAX_OUTLINES, False
-        self._scene: Scene | None = None
+        self._context: ReviewContext | None = None
         self._setting_up: Iterator[None] = iter(())
         self._drawing: Iterator[None] = iter(())
         self._changed = self._user_arranged = False
-        self._next_turn, self._settled = _timer(0, self._paint), _timer(120, self._on_settled)
+        self._next_turn, self._settled = _timer(0, self._paint), _timer(_AT_REST, self._on_settled)
         self.session.changed.connect(self.refresh)
         self.session.selected.connect(self._light)
         self.session.stepped.connect(self._on_step)
@@ -48,9 +50,9 @@ class View:
         viewer.mouse_drag_callbacks.append(self._on_press)
 
     @classmethod
-    def of(cls, viewer: ViewerModel) -> "View":
+    def of(cls, viewer: ViewerModel) -> "ResultView":
         """The viewer's view, which is made on first use."""
-        viewer = getattr(viewer, "__wrapped__", viewer)  # plugins are handed a proxy
+        viewer = unproxied(viewer)
         owners = (getattr(callback, "__self__", None) for callback in viewer.mouse_drag_callbacks)
         return next((owner for owner in owners if isinstance(owner, cls)), None) or cls(viewer)
 
@@ -60,9 +62,9 @@ class View:
 
     def refresh(self, *, changed: bool = True) -> None:
         """Start bringing the layers up to date. Long work goes on in later turns of the event loop."""
-        if self.session.scene is not self._scene:
-            self._scene, self.painters = self.session.scene, []
-            self._setting_up = self._set_up(self._scene) if self._scene else self._clear()
+        if self.session.context is not self._context:
+            self._context, self.painters = self.session.context, []
+            self._setting_up = self._set_up(self._context) if self._context else self._clear()
         self._changed |= changed
         self._drawing = self._draw()
         self._paint()
@@ -72,6 +74,7 @@ class View:
         self._paint(np.inf)
 
     def arrange(self, name: str) -> None:
+        """Lay out the two sides in a way that the user chose."""
         self.arrangement.name, self._user_arranged = name, True
         if self.painters:
             self.arrangement.apply(self.painters, self.session.matching.mapping)
@@ -133,8 +136,8 @@ class View:
                 self._next_turn.start()
                 return
 
-    def _set_up(self, scene: Scene) -> Iterator[None]:
-        painters = [Painter(self.own, *parts, self.session.matching) for parts in enumerate(scene.tracers)]
+    def _set_up(self, context: ReviewContext) -> Iterator[None]:
+        painters = [Painter(self.own, *parts, self.session.matching) for parts in enumerate(context.tracers)]
         self.arrangement.hide_others()
         for painter in painters:
             yield from painter.set_up(self.session.listing, self.max_outlines)
@@ -171,7 +174,7 @@ class View:
         session, changed = self.session, self._changed
         if changed:
             for painter in self.painters:
-                painter.colour(session.listing, session.rows)
+                painter.colour(session.listing, session.rows_on_show(painter.side))
             self.arrangement.stack(self.painters)
         self._label_layers()
         for painter in self.painters:
@@ -181,10 +184,10 @@ class View:
         self._light()
 
     def _label_layers(self) -> None:
-        assert self._scene is not None
+        assert self._context is not None
         for role, layer in self.own.items():
             layer.metadata[METADATA] = self.session.matching
-            if role.endswith("regions") and self._scene.inputs.edited and "outdated" not in layer.name:
+            if role.endswith("regions") and self._context.inputs.edited and "outdated" not in layer.name:
                 layer.name += " (outdated)"
 
     def _draw_lines(self, *, changed: bool) -> None:
@@ -209,7 +212,7 @@ class View:
         return np.stack(ends, 1)
 
     def _light(self) -> None:
-        if not self.painters or self._scene is not self.session.scene:
+        if not self.painters or self._context is not self.session.context:
             return
         links = self.session.listing.nodes[self.session.match_rows]
         lines = self._lines(links[(links >= 0).all(1) & self.arrangement.one_canvas])
@@ -218,7 +221,7 @@ class View:
             painter.select_shapes(nodes)
 
     def _unsettle(self, _: object = None) -> None:
-        if self._scene is not None:
+        if self._context is not None:
             self._settled.start()
 
     def _on_settled(self) -> None:
