@@ -3,45 +3,39 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.optimize import linear_sum_assignment
 
 from .._files import FilePath
+from ..registration.transforms import Affine, rotations
 from ..tree.build import build_tree
 from ..tree.points import as_points
 from ..tree.tree import Tree
 from .blobs import blob_graph
-from .gradients import Pyramid
-from .harg import Graph, Match, Weights, best_match
-from .nodes import ANGLES, Nodes, orientations
+from .frames import fit_frame, is_mirrored, tilt
+from .gradients import ChannelPyramid
+from .harg import Assignment, AttributedGraph, best_match
+from .methods import FittedWeights
+from .node_set import TURNS, NodeSet
 from .parts import Parts
-from .rrwm import best_slots
-from .shape import COMPLETE_UP_TO, Frame, Shape
+from .shape_model import COMPLETE_UP_TO, ShapeModel
+from .storage import write_model_fields
 from .templates import JITTER, Templates
 
 TURN_COST = 10.0  # nats by which a turned match must win where all examples lay one way up
-
-
-class Fit(NamedTuple):
-    """Weights, and how examples fared when each was left out of the mean shape and templates.
-
-    Attributes
-    ----------
-    weights : Weights
-    scores : (N,) array
-        The score of each example's best match.
-    right : (N,) array
-        The share of its parts that this match had right.
-    responses : (N, n) array
-        The node score of each part in it.
-    """
-
-    weights: Weights
-    scores: np.ndarray
-    right: np.ndarray
-    responses: np.ndarray
+_KNOWN_GAP = (
+    0.25  # of a missing part's cost, where the count of points shows that there are gaps or strangers
+)
+_POOR_FIT = 10  # the percentile of the examples' scores below which an upright specimen is tried turned
+_TURN_GAIN, _TURN_RECOVERY = (
+    0.25,
+    0.7,
+)  # it must then gain this share of the usual score, and of its shortfall
+_ABSENT = 0.4  # of the weakest example's response, below which an image shows no specimen
+_SCORE_DEVIATIONS = 2  # a part this many standard deviations from its place scores 0.6
+_OFF_CENTRE, _WORST_REGION = 4, 1  # the cost of a region whose rim the part is on, and of taking none
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -57,13 +51,13 @@ class GraphModel:
     rotate : bool or None
         Whether specimens lie any way up. With None, they are turned only if they do not fit upright.
     mirror : bool
-    shape : Shape
-    layout : Fit
+    shape : ShapeModel
+    layout : FittedWeights
         For matching given points or regions.
-    looks : Fit or None
+    appearance : FittedWeights or None
         For searching images.
     templates : Templates or None
-        The detector of `looks`. Without it, that is the paper's blobs.
+        The detector of `appearance`. Without it, that is the paper's blobs.
     """
 
     names: tuple[str, ...]
@@ -71,9 +65,9 @@ class GraphModel:
     method: str
     rotate: bool | None
     mirror: bool
-    shape: Shape
-    layout: Fit
-    looks: Fit | None = None
+    shape: ShapeModel
+    layout: FittedWeights
+    appearance: FittedWeights | None = None
     templates: Templates | None = None
 
     def __repr__(self) -> str:
@@ -81,6 +75,7 @@ class GraphModel:
 
     @property
     def ndim(self) -> int:
+        """The number of axes of the parts' places."""
         return self.shape.mean.shape[1]
 
     @property
@@ -92,20 +87,20 @@ class GraphModel:
         """What the model holds, and how well it found the parts of examples that it had not seen."""
         pose = "any way up" if self.rotate else "one way up"
         text = f"{len(self.names)} parts in {self.ndim}D, from {len(self.shape.examples)} examples, {pose}."
-        fit, where = (self.looks, "in its image") if self.looks else (self.layout, "among its marks")
+        fit, where = (
+            (self.appearance, "in its image") if self.appearance else (self.layout, "among its marks")
+        )
         if len(fit.right):
             text += f" With each left out in turn, {fit.right.mean():.0%} of its parts were found {where}."
         return text
 
     def save(self, path: FilePath) -> None:
         """Write a file that `load_model` opens."""
-        from .storage import save_graph_model
-
-        save_graph_model(self, path)
+        write_model_fields(path, vars(self))
 
     def strengths(self) -> tuple[np.ndarray, np.ndarray]:
         """From 0 to 1, how much each part and each of `shape.edges` adds to a good match."""
-        fit = self.looks or self.layout
+        fit = self.appearance or self.layout
         edges = (fit.weights.edges.clip(0) ** 2).sum((0, 2))
         nodes = np.linalg.norm(fit.weights.nodes, axis=1)
         if self.templates is not None and len(fit.responses):
@@ -144,14 +139,14 @@ class GraphModel:
         if points is not None:
             if image is not None or labels is not None:
                 raise ValueError("Give points alone, without an image or labels.")
-            return self._among(Nodes(as_points(points, "points")))
+            return self._among(NodeSet(as_points(points, "points")))
         if labels is not None:
             if isinstance(image, Tree):
                 raise ValueError("Give a tree or labels, not both.")
             image = build_tree(image, labels=labels, spacing=spacing, channel_axis=channel_axis)
         if isinstance(image, Tree) and image.n_masks:
             objects = np.flatnonzero(image.mask_index == image.n_masks - 1)
-            found = self._among(Nodes.of_regions(image, objects))
+            found = self._among(NodeSet.of_regions(image, objects))
             indices = np.r_[objects, -1][found.indices]
             return replace(found, points=found.points / image.spacing, indices=indices, tree=image)
         if image is None:
@@ -163,24 +158,24 @@ class GraphModel:
             return found
         return self._with_regions(build_tree(image, spacing=spacing, channel_axis=channel_axis), found, frame)
 
-    def image_graphs(self, image: Pyramid, rotate: bool) -> list[Graph]:
+    def image_graphs(self, image: ChannelPyramid, rotate: bool) -> list[AttributedGraph]:
         """The graphs of candidates that the detector proposes."""
-        turns = orientations(2, ANGLES if rotate else 1, self.mirror)
+        turns = rotations(2, TURNS[2] if rotate else 1, self.mirror)
         if self.templates is None:
             return [blob_graph(image, self.shape, turn) for turn in turns]
         return self.templates.graphs(image, self.coarse_shape, turns)
 
     @cached_property
-    def coarse_shape(self) -> Shape:
+    def coarse_shape(self) -> ShapeModel:
         """The shape, for places that are rounded to the detector's cells."""
         return replace(self.shape, jitter=JITTER)
 
-    def match_nodes(self, nodes: Nodes) -> Match:
+    def match_nodes(self, nodes: NodeSet) -> Assignment:
         """Try the cheap and likely frames first, and the rest if those fit worse than any example did."""
         weights, shape, rotate = self.layout.weights, self.shape, bool(self.rotate)
         few, ours = len(self.names) <= COMPLETE_UP_TO, bool(weights.terms[0])
-        if ours and len(nodes.points) != len(self.names):  # gaps or strangers are now a fact, not a risk
-            weights = weights._replace(terms=weights.terms * [1, 1, 0.25])
+        if ours and len(nodes.points) != len(self.names):
+            weights = weights._replace(terms=weights.terms * [1, 1, _KNOWN_GAP])
         frames = nodes.plain_frames(rotate and few, self.mirror)
         if searched := rotate or (ours and len(nodes.points) != len(self.names)):
             frames += nodes.fitted_frames(shape, rotate, self.mirror)
@@ -202,60 +197,69 @@ class GraphModel:
             points, scores = np.full((count, self.ndim), np.nan), np.zeros(count)
         return Parts(self.names, points, scores, np.full(count, -1), None, self.ids)
 
-    def _among(self, nodes: Nodes) -> Parts:
+    def _among(self, nodes: NodeSet) -> Parts:
         if not len(nodes.points):
             return self._parts()
         if nodes.points.shape[1] != self.ndim:
             raise ValueError(f"The model is {self.ndim}D, but the specimen is {nodes.points.shape[1]}D.")
-        if len(nodes.cloud) < (least := min(3, len(self.names))):
-            raise ValueError(f"Telling parts apart takes {least} distinct points, not {len(nodes.cloud)}.")
+        if len(nodes.distinct) < (least := min(3, len(self.names))):
+            raise ValueError(f"Telling parts apart takes {least} distinct points, not {len(nodes.distinct)}.")
         order = np.lexsort(nodes.points.T)  # so that the order of the rows plays no part
         match = self.match_nodes(
-            Nodes(nodes.points[order], None if nodes.traits is None else nodes.traits[order])
+            NodeSet(nodes.points[order], None if nodes.traits is None else nodes.traits[order])
         )
         found, indices = match.nodes >= 0, np.r_[order, -1][match.nodes]
-        scores = np.exp(-self.shape.surprise(self.shape.completed(match.places))[1] / 8) * found
+        scores = (
+            np.exp(-self.shape.surprise(self.shape.completed(match.places))[1] / 2 / _SCORE_DEVIATIONS**2)
+            * found
+        )
         return replace(
             self._parts(np.where(found[:, None], nodes.points[indices], np.nan), scores), indices=indices
         )
 
-    def _pyramid(self, image: ArrayLike | Pyramid | None, channel_axis: int | None) -> Pyramid:
-        if self.looks is None:
+    def _pyramid(self, image: ArrayLike | ChannelPyramid | None, channel_axis: int | None) -> ChannelPyramid:
+        if self.appearance is None:
             raise ValueError(
                 "This model was learned without 2D images, so it cannot search one. Give it points or a mask."
             )
-        return image if isinstance(image, Pyramid) else Pyramid(image, channel_axis)  # type: ignore[arg-type]
+        return ChannelPyramid.of(image, channel_axis)  # type: ignore[arg-type]
 
-    def _in_image(self, image: Pyramid) -> tuple[Parts, Frame]:
-        assert self.looks is not None
-        weights, scores, _, usual = self.looks
+    def _in_image(self, image: ChannelPyramid) -> tuple[Parts, Affine]:
+        assert self.appearance is not None
+        weights, scores, _, usual = self.appearance
         match = best_match(weights, self.image_graphs(image, bool(self.rotate)))
-        if self.rotate is None and len(scores) and match.score < np.percentile(scores, 10):
+        if self.rotate is None and len(scores) and match.score < np.percentile(scores, _POOR_FIT):
             turned = best_match(weights, self.image_graphs(image, True))
             if turned.score - match.score > max(
-                np.median(scores) / 4, (np.median(scores) - match.score) * 0.7
+                np.median(scores) * _TURN_GAIN, (np.median(scores) - match.score) * _TURN_RECOVERY
             ):
                 match = turned
         points, frame, responses = match.points, match.graph.frame, match.responses(weights)
         if not len(usual):
             return self._parts(points, (responses / (np.abs(responses).max() or 1)).clip(0)), frame
-        if responses.mean() < 0.4 * usual.mean(1).min():
+        if responses.mean() < _ABSENT * usual.mean(1).min():
             return self._parts(), frame
         if self.templates is not None:
-            frame = Frame.fit(self.shape.mean, points, bool(self.rotate) or frame.turn > 0.1, frame.hand)
+            frame = fit_frame(
+                self.shape.mean,
+                points,
+                bool(self.rotate or tilt(frame.linear) > np.pi / TURNS[2]),
+                is_mirrored(frame),
+            )
             points = self.templates.sharpened(image, points, frame).clip(0, np.array(image.shape) - 1)
         return self._parts(points, (responses / np.median(usual, axis=0).clip(1e-9)).clip(0, 1)), frame
 
-    def _with_regions(self, tree: Tree, found: Parts, frame: Frame) -> Parts:
+    def _with_regions(self, tree: Tree, found: Parts, frame: Affine) -> Parts:
         """Give each located part the region that is centred on it and has its size and shape."""
         if np.isnan(found.points).all():
             return replace(found, tree=tree)
-        regions = Nodes.of_regions(tree, np.arange(len(tree)))
+        regions = NodeSet.of_regions(tree, np.arange(len(tree)))
         away = np.linalg.norm(regions.points / tree.spacing - found.points[:, None], axis=-1)
-        in_units = Frame(frame.origin, frame.axes * np.sqrt(np.prod(tree.spacing)))
-        likeness = self.layout.weights.nodes @ regions.descriptors(in_units).T
-        fit = likeness - 4 * np.pi * away**2 / np.minimum(tree.moments.pixels, frame.radius**2)
-        targets = np.argsort(-fit, axis=1)[:, :8]
-        slots = np.c_[targets, np.full(len(targets), -1)]
-        chosen = best_slots(slots, np.c_[np.take_along_axis(fit, targets, 1), np.full(len(targets), -1.0)])
-        return replace(found, indices=slots[np.arange(len(slots)), chosen], tree=tree)
+        radius = frame.scale * np.sqrt(np.prod(tree.spacing))
+        likeness = self.layout.weights.nodes @ regions.descriptors(radius).T
+        fit = likeness - _OFF_CENTRE * np.pi * away**2 / np.minimum(tree.moments.pixels, frame.scale**2)
+        gains = (fit + _WORST_REGION).clip(0)
+        parts, nodes = linear_sum_assignment(gains, maximize=True)
+        indices = np.full(len(self.names), -1)
+        indices[parts] = np.where(gains[parts, nodes] > 0, nodes, -1)
+        return replace(found, indices=indices, tree=tree)
