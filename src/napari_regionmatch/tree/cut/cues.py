@@ -18,8 +18,9 @@ from ..tree import Tree
 
 # The columns of a sum. The extent is an area for a region, and a length for a border.
 EXTENT, SQUARE, NOISE, BLANK = range(4)
-SLOPES, LINES, BLURS, FLOORS, CEILINGS = slice(4, 6), slice(6, 8), slice(8, 14), slice(14, 17), slice(17, 20)
-CUES = 20
+SLOPES, LINES, BLURS = slice(4, 8), slice(8, 12), slice(12, 18)  # the last slope and line are across planes
+FLOORS, CEILINGS, CUES = slice(18, 21), slice(21, 24), 24
+ACROSS = CUES + 2  # borders only: the length that lies between two planes
 LOW_SIDE, HIGH_SIDE = CUES, CUES + 1  # borders only: the means of the dimmer and the brighter leaf
 FRAME, SHAPE = CUES, slice(CUES + 1, CUES + 11)  # regions only: length on the image's edge, and `Moments`
 _BLUR_WIDTHS = (7, 13, 27, 81)  # pixels, of the box filters that follow two Gaussians
@@ -75,21 +76,21 @@ def grouping(numbers: np.ndarray, count: int) -> sparse.csr_array:
     return sparse.csc_array((np.ones(starts[-1]), numbers[kept], starts), (count, len(numbers))).tocsr()
 
 
-def leaf_graph(tree: Tree, picture: np.ndarray, scale: float = 1) -> RegionGraph:
+def leaf_graph(tree: Tree, picture: np.ndarray) -> RegionGraph:
     """Measure a tree's leaves in one channel of its image."""
-    steps = np.divide(tree.spacing, scale * min(tree.spacing))
-    picture = blurred(picture, np.sqrt(scale**2 - 1) * 0.35 / (steps * scale))
+    steps = np.divide(tree.spacing, min(tree.spacing))
     leaves, faces = as_volume(tree.leaves), np.r_[(0,) * (3 - tree.ndim), steps.prod() / steps]
     pixels, axes = _faces(leaves)
     ends, owners = _distinct(leaves.reshape(-1)[pixels], tree.n_leaves)
-    sums, borders = np.zeros((tree.n_leaves, SHAPE.stop)), np.zeros((len(ends), HIGH_SIDE + 1))
+    sums, borders = np.zeros((tree.n_leaves, SHAPE.stop)), np.zeros((len(ends), ACROSS + 1))
     for column, cue in _cues(picture, steps):
         report("Measuring regions")
         totals = sums[:, column], borders[:, column]
         _add_up(cue.reshape(-1), leaves.reshape(-1), pixels, axes, owners, faces, *totals)
     sums *= steps.prod()
     sides = np.sort((sums[:, BLURS.start] / sums[:, EXTENT])[ends], axis=1)
-    borders[:, LOW_SIDE:] = sides * borders[:, :1]
+    borders[:, [LOW_SIDE, HIGH_SIDE]] = sides * borders[:, :1]
+    borders[:, ACROSS] = faces[0] * np.bincount(owners[axes == 0], minlength=len(ends))
     for axis, face in enumerate(faces):
         sums[:, FRAME] += face * np.bincount(leaves.take([0, -1], axis).ravel(), minlength=len(sums))
     sums[:, SHAPE] = tree.leaf_moments.sums[:, : SHAPE.stop - SHAPE.start]
@@ -109,40 +110,42 @@ def _cues(picture: np.ndarray, steps: np.ndarray) -> Iterator[tuple[int, np.ndar
     smooth = (smooth - np.float32(middle)) * gain
     yield SQUARE, smooth * smooth
     yield BLURS.start, smooth
-    yield SLOPES.start, np.sqrt(sum(_derivative(smooth, axis, steps) ** 2 for axis in range(smooth.ndim)))
-    yield LINES.start, _lines(smooth, steps)
+    yield from zip((SLOPES.start, LINES.start), _edges(smooth, steps))
+    if smooth.ndim == 3:  # planes may lie so far apart that a wall shows in one alone
+        yield SLOPES.stop - 1, np.abs(ndi.correlate1d(smooth, [-0.5, 0, 0.5], 0, mode="nearest"))
+        yield LINES.stop - 1, ndi.correlate1d(smooth, [0.25, -0.5, 0.25], 0, mode="nearest")
     smooth = blurred(smooth, 1.7 / steps)
     yield BLURS.start + 1, smooth
+    yield from zip((SLOPES.start + 1, LINES.start + 1), _edges(blurred(smooth, 1.5 / steps), steps / 2))
 
     # The wide filters vary slowly, so every third pixel will do.
     strides = np.maximum(3 // steps, 1).astype(int)
-    coarse = floor = ceiling = smooth[tuple(slice(None, None, stride) for stride in strides)]
+    coarse = smooth[tuple(slice(None, None, stride) for stride in strides)]
 
     def enlarged(small: np.ndarray) -> np.ndarray:
-        for axis, (size, stride) in enumerate(zip(smooth.shape, strides)):
-            small = small.take(np.minimum((np.arange(size) + stride // 2) // stride, small.shape[axis] - 1), axis)
+        for axis, (size, stride) in reversed(list(enumerate(zip(smooth.shape, strides)))):
+            small = small.take((np.arange(size) + stride // 2) // stride, axis, mode="clip")
         return small
 
     def sides(width: float) -> np.ndarray:
         return (width / steps / strides // 2 * 2 + 1).astype(int)
 
     for k, window in enumerate(_WINDOWS):
-        yield FLOORS.start + k, enlarged(ndi.minimum_filter(floor, sides(window)))
-        yield CEILINGS.start + k, enlarged(ndi.maximum_filter(ceiling, sides(window)))
+        yield FLOORS.start + k, enlarged(ndi.minimum_filter(coarse, sides(window)))
+        yield CEILINGS.start + k, enlarged(ndi.maximum_filter(coarse, sides(window)))
     for k, width in enumerate(_BLUR_WIDTHS):
         coarse = ndi.uniform_filter(ndi.uniform_filter(coarse, sides(width)), sides(width))
         yield BLURS.start + 2 + k, enlarged(coarse)
-    smooth = blurred(smooth, 2 / steps)
-    yield SLOPES.start + 1, np.sqrt(sum(_derivative(smooth, axis, steps) ** 2 for axis in range(smooth.ndim)))
-    yield LINES.start + 1, 4 * _lines(smooth, steps)
+        if k == 0:
+            yield from zip((SLOPES.start + 2, LINES.start + 2), map(enlarged, _edges(coarse, steps * strides / 4)))
 
 
 def _derivative(image: np.ndarray, axis: int, steps: np.ndarray) -> np.ndarray:
     return np.gradient(image, float(steps[axis]), axis=axis) if image.shape[axis] > 1 else 0 * image
 
 
-def _lines(image: np.ndarray, steps: np.ndarray) -> np.ndarray:
-    """Positive on dark lines and sheets, negative on bright ones and nil on spots: the Hessian's anisotropy."""
+def _edges(image: np.ndarray, steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The slope, and the Hessian's anisotropy: positive on dark lines, negative on bright, nil on spots."""
     slopes = [_derivative(image, axis, steps) for axis in range(image.ndim)]
     trace, squares = np.zeros_like(image), np.zeros_like(image)
     for first, second in combinations_with_replacement(range(image.ndim), 2):
@@ -150,7 +153,8 @@ def _lines(image: np.ndarray, steps: np.ndarray) -> np.ndarray:
         squares += curvature * curvature * (1 if first == second else 2)
         if first == second:
             trace += curvature
-    return trace * np.sqrt(np.maximum(image.ndim - trace * trace / (squares + 1e-20), 0))
+    lines = trace * np.sqrt(np.maximum(image.ndim - trace * trace / (squares + 1e-20), 0))
+    return np.sqrt(sum(slope * slope for slope in slopes)), lines
 
 
 def _distinct(pairs: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:

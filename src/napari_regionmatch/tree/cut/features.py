@@ -3,11 +3,12 @@
 import numpy as np
 
 from ..moments import Moments
-from .cues import BLANK, BLURS, CEILINGS, CUES, EXTENT, FLOORS, FRAME, HIGH_SIDE, LINES, LOW_SIDE, NOISE
+from .cues import ACROSS, BLANK, BLURS, CEILINGS, CUES, EXTENT, FLOORS, FRAME, HIGH_SIDE, LINES, LOW_SIDE, NOISE
 from .cues import SHAPE, SLOPES, SQUARE, RegionGraph
 
 LOG_SIZE = 0  # the column of a region's features that holds the log of its diameter
 TRAITS = 14  # so many leading columns say what kind of object a region is
+_ON_FRAME = 4
 _VALUE = BLURS.start
 _FINEST = 0.003  # of the picture's range: smaller differences count as none
 
@@ -26,6 +27,7 @@ def region_features(sums: np.ndarray, rims: np.ndarray, steps: tuple[float, ...]
         *(2 * rises / contrast).clip(-4, 4),
         *np.log((np.array([spread, _spread(rim), edge]) + _FINEST) / contrast),
         np.log((edge + _FINEST) / (inside[SLOPES.start] + _FINEST)),
+        rim[ACROSS],
         np.full(len(sums), len(steps) - 2),
         np.full(len(sums), np.log(max(steps) / min(steps))),
         *_surroundings(inside),
@@ -52,19 +54,19 @@ def border_features(graph: RegionGraph, rims: np.ndarray, rows: np.ndarray) -> n
         *np.arcsinh(np.array([*dips, step]) / (along[NOISE] + _FINEST)),
         *np.arcsinh(4 * np.array([*dips, step]) / (np.abs(floors).max(0) + _FINEST)),
         np.arcsinh(4 * (along[HIGH_SIDE] - along[LOW_SIDE]) / unit),
+        along[ACROSS],
         *_surroundings(along),
     )
     return np.hstack([own[small], own[large], between])
 
 
-def among_others(features: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Region features, followed by how each region compares with the objects, which have `weights`."""
+def among_others(features: np.ndarray, odds: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Each region's own log `odds`, and how it compares with the image's objects, which have `weights`."""
     traits, shares = features[:, :TRAITS], (weights + 1e-9) / (weights + 1e-9).sum()
-    usual = (shares @ traits).astype(np.float32)
-    spread = (shares @ np.abs(traits - usual)).astype(np.float32) + 0.05
-    common = np.r_[spread, np.log1p(weights.sum()), shares @ weights].astype(np.float32)
-    unusual = np.arcsinh((traits - usual) / spread)
-    return np.hstack([features, traits - usual, unusual, np.broadcast_to(common, (len(traits), len(common)))])
+    unusual = traits - shares @ traits
+    common = np.broadcast_to([np.log1p(weights.sum()), shares @ weights], (len(traits), 2))
+    scaled = np.arcsinh(unusual / (shares @ np.abs(unusual) + 0.05))
+    return np.c_[odds, traits[:, _ON_FRAME], unusual, scaled, common].astype(np.float32)
 
 
 def _shape(sums: np.ndarray, rims: np.ndarray, steps: tuple[float, ...]) -> list[np.ndarray]:

@@ -61,9 +61,13 @@ class Proposals:
         """The summed diameters of the sure objects. Counts would favour specks, and areas the gaps between."""
         return float(self.belief**2 @ np.exp(self.log_sizes))
 
-    def in_context(self) -> np.ndarray:
-        """The features, and how each region compares with those that are chosen now."""
-        return among_others(self.features, self.belief**2)
+    def rescored(self, scorers: Scorers, prior: np.ndarray | float = 0) -> "Proposals":
+        """Score, cut, learn from the cut what the objects are like, and score again."""
+        alone = scorers.alone(self.features)
+        found = replace(self, odds=alone + prior)
+        for _ in range(_REFITS):
+            found = replace(self, odds=scorers.among(among_others(self.features, alone, found.belief**2)) + prior)
+        return found
 
 
 def described(history: list[Round], rivals: sparse.csr_array) -> tuple[sparse.csr_array, np.ndarray]:
@@ -92,12 +96,9 @@ def described(history: list[Round], rivals: sparse.csr_array) -> tuple[sparse.cs
 
 
 def proposed(graph: RegionGraph, rivals: sparse.csr_array, scorers: Scorers) -> Proposals:
-    """Score, cut, learn from the cut what the objects are like, and score again."""
+    """The `rivals` and the regions of the graph's agglomeration, scored."""
     members, features = described(list(rounds(graph, scorers.border)), rivals)
-    found = Proposals(members, features, scorers.alone(features))
-    for _ in range(_REFITS):
-        found = replace(found, odds=scorers.among(found.in_context()))
-    return found
+    return Proposals(members, features, np.zeros(len(features))).rescored(scorers)
 
 
 @kernel

@@ -53,7 +53,7 @@ class Readings:
 
     def _busiest_leaves(self) -> np.ndarray:
         """The leaves around the place with the most edges."""
-        centres, edges = self.tree.leaf_moments.centroid, sum(g.sums[:, SLOPES.stop - 1] for g in self._graphs)
+        centres, edges = self.tree.leaf_moments.centroid, sum(g.sums[:, SLOPES.start + 1] for g in self._graphs)
         windows = [
             np.argpartition(np.square(centres - centre).sum(1), _TRIAL_LEAVES)[:_TRIAL_LEAVES]
             for centre in centres[:: len(centres) // 40]

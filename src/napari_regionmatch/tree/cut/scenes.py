@@ -58,9 +58,9 @@ def specimen(
         distance = np.sqrt(np.square((places[box] - centre) @ axes).sum(-1))
         labels[box][distance < depth[box]] = number
         np.minimum(depth[box], distance, out=depth[box])
-    if walled and rng.random() < (0.6 if kind == "membranes" else 0.15):  # the tissue ends within the field
+    if walled and rng.random() < (0.25 * ndim if kind == "membranes" else 0.15):  # the tissue ends within the field
         outward = np.linalg.norm(centres[kept] / extent - 0.5, axis=1) + rng.normal(0, 0.02, kept.sum())
-        labels *= np.r_[False, outward <= np.quantile(outward, rng.uniform(0.2, 0.8))][labels]
+        labels *= np.r_[False, outward <= np.quantile(outward, rng.uniform(0.25, 0.85) ** (ndim - 1))][labels]
     pieces = label(labels, connectivity=1)
     return pieces * (np.bincount(pieces.ravel()) * steps.prod() > max(12, (radius / 3) ** ndim))[pieces]
 
@@ -99,10 +99,10 @@ def picture(
         nuclei = depth > np.maximum(look.uniform(0.4, 0.7) * deepest, 3 * width)
     if kind == "membranes":
         wall = np.maximum(wall, sometimes(0.35, 0.9) * strength * ribbons)  # slanted walls, projected
-        ghosts = rims * (1 + field(radius / 4, radius)).clip(0) * sometimes(0.5, 0.35)  # of another layer
+        ghosts = rims * (1 + field(radius / 4, radius)).clip(0) * sometimes(min(radius / 60, 0.6), 0.35)  # of another layer
         ghosts += (bodies > 0) * np.sin(bodies) ** 2 * sometimes(0.4, 0.4)
         mottling = np.exp(-np.square(field(radius / 10, radius / 2) * between(look, 2, 6)))
-        ghosts += mottling * (sometimes(0.3, 0.25) - sometimes(0.3, 0.5))
+        ghosts += mottling * (sometimes(min(radius / 100, 0.3), 0.25) - sometimes(0.3, 0.5))
         content = sometimes(0.8, 1) * np.exp(by_cell(sometimes(0.6, 0.4))) + ghosts
         content += sometimes(0.8, 0.2) * field(0.7, 8) + sometimes(0.4, 2) * (field(1, 3) - 2).clip(0)
         content += (sometimes(0.2, 1.2) - sometimes(0.1, 0.3)) * nuclei
@@ -144,9 +144,11 @@ def picture(
             light = np.exp(-look.uniform(0.5, 1.6) * (light + stroma * ~inside))
         else:
             light += sometimes(0.6, 0.6) * around
-    light = ndi.gaussian_filter(light, blur / steps ** look.uniform(0, 1))
+    light = ndi.gaussian_filter(light, blur / steps ** look.uniform(0.5, 1))
+    if len(shape) == 3:  # light from planes that are out of focus
+        light += sometimes(0.7, 1.5) * ndi.uniform_filter(ndi.uniform_filter(light, (radius / steps + 1).astype(int)), (radius / steps + 1).astype(int))
     light = (light - light.min()) / (np.quantile(light[inside], 0.8) - np.quantile(light, 0.05) + 0.02)
-    noise = between(look, 0.01, min(0.04 * radius, 0.3 if kind in ("nuclei", "membranes") else 0.08))
+    noise = between(look, 0.006, min(0.04 * radius, 0.3 if kind in ("nuclei", "membranes") else 0.08))
     grain = smooth_noise(shape, sometimes(0.5, 1) / steps, rng)
     light += noise * (look.random() > 0.04) * grain * np.sqrt(1 + sometimes(0.7, 1) * (np.abs(light) - 1))
     light = light.clip(np.quantile(light, sometimes(0.15, 0.5) * (1 - inside.mean())), np.quantile(light, 1 - sometimes(0.3, 0.02)))

@@ -1,6 +1,7 @@
 """Fit the scorers on generated pictures: `python -m napari_regionmatch.tree.cut.training`."""
 
 import json
+from dataclasses import replace
 from collections.abc import Callable
 from itertools import pairwise
 from pathlib import Path
@@ -15,7 +16,7 @@ from ..build import build_tree
 from ..intensity import normalised
 from .agglomeration import Round, rounds
 from .cues import EXTENT, RegionGraph, grouping, leaf_graph
-from .features import border_features
+from .features import LOG_SIZE, among_others, border_features
 from .network import Network, Scorers
 from .proposals import Proposals, described
 from .scenes import KINDS, between, is_dark, picture, specimen
@@ -25,6 +26,7 @@ _MIX = (*KINDS, "nuclei", "membranes", "membranes", "neurites")  # these come in
 _ROWS = 1000  # examples taken from each picture
 _HIDDEN = (48, 24)
 _BATCH = 512
+_JITTER = 0.15  # noise on the features, in their spreads: real pictures differ from generated ones
 _FITS = (0.45, 0.85)  # the overlaps between which a region goes from no object to a whole one
 Examples = tuple[np.ndarray, np.ndarray]  # features, and the chances to be predicted
 
@@ -39,7 +41,7 @@ def scene(seed: int) -> Scene:
     """A picture of any kind, size and dimension: as it was taken, or turned, enlarged or masked."""
     rng, kind = np.random.default_rng(seed), _MIX[seed % len(_MIX)]
     shape: tuple[int, ...]
-    if kind in ("nuclei", "membranes") and rng.random() < 0.3:
+    if kind in ("nuclei", "membranes") and rng.random() < 0.33:
         radius = between(rng, 5, 32)
         steps = np.array([between(rng, max(radius / 10, 1), radius / 2.5) if rng.random() < 0.85 else 1, 1, 1])
         shape = (int(min(6 * radius / steps[0], 32)), *(int(np.clip(7 * radius, 64, 150)),) * 2)
@@ -68,9 +70,9 @@ def scene(seed: int) -> Scene:
 
 
 def border_examples(seen: Scene, scorer: Network | None, rng: np.random.Generator) -> Examples:
-    """The borders that come up while `scorer` agglomerates or, at first, while chance and the truth do."""
+    """The borders that come up while `scorer` agglomerates or, at first, that are met from small to large."""
     features, targets, weights = [], [], []
-    for step in rounds(seen.graph, scorer or (lambda rows: rng.random(len(rows)) + np.abs(rows[:, -25]))):
+    for step in rounds(seen.graph, scorer or (lambda rows: rng.random(len(rows)) + rows[:, LOG_SIZE])):
         rows = rng.permutation(len(step.odds))[:_ROWS]
         features.append(border_features(step.graph, step.rims, rows))
         parted, purity = _parted(step, seen.truth, rows)
@@ -103,18 +105,19 @@ def _sampled(features: np.ndarray, targets: np.ndarray, weights: np.ndarray, rng
     return features[rows], targets[rows]
 
 
-def fit(examples: list[Examples], epochs: int, rng: np.random.Generator) -> Network:
+def fit(examples: list[Examples], epochs: int, rng: np.random.Generator, hidden: tuple[int, ...] = _HIDDEN) -> Network:
     """Minimise the cross-entropy with Adam. The features' standardisation ends up in the first layer."""
     features, targets = (np.concatenate(part).astype(np.float32) for part in zip(*examples))
     middle, spread = features.mean(0), features.std(0) + 0.01
     features = (features - middle) / spread
-    widths = pairwise((features.shape[1], *_HIDDEN, 1))
+    widths = pairwise((features.shape[1], *hidden, 1))
     layers = [rng.normal(0, n**-0.5, (n + 1, m)).astype(np.float32) for n, m in widths]
     means, squares = [0 * layer for layer in layers], [0 * layer + 1e-4 for layer in layers]
+    jitter = _JITTER * rng.standard_normal((64 * _BATCH, features.shape[1]), np.float32)
     count = epochs * len(features) // _BATCH
     for step in range(count):
         rows, rate = rng.integers(len(features), size=_BATCH), 0.004 * (1 - step / count)
-        *inputs, odds = Network(layers).activations(features[rows])
+        *inputs, odds = Network(layers).activations(features[rows] + jitter[rng.integers(_BATCH * 63) :][:_BATCH])
         errors = (expit(odds) - targets[rows, None]) / _BATCH
         for layer, values, mean, square in reversed(list(zip(layers, inputs, means, squares))):
             slope = np.vstack([values.T @ errors, errors.sum(0)]) + 1e-4 * layer
@@ -133,21 +136,23 @@ def fit_border(scenes: list[Scene], rng: np.random.Generator) -> Network:
     """Learn again and again from the states that the scorer's own mistakes lead to."""
     first = [border_examples(seen, None, rng) for seen in scenes[::7]]
     scorer = fit(first, 6, rng)
-    second = [border_examples(seen, scorer, rng) for seen in scenes[::3]]
+    second = [border_examples(seen, scorer, rng) for seen in scenes[::4]]
     scorer = fit(first + second, 6, rng)
     return fit(second + [border_examples(seen, scorer, rng) for seen in scenes], 12, rng)
 
 
-def fit_regions(scenes: list[Scene], border: Network, rng: np.random.Generator) -> Scorers:
-    known = [regions_of(seen, border, False) for seen in scenes]
-    known += [regions_of(seen, border, True) for seen in scenes[::3]]
+def fit_regions(known: list[tuple[Proposals, np.ndarray]], rng: np.random.Generator) -> tuple[Network, Network]:
+    """The scorers of a region by itself and among the others, from what `regions_of` gave."""
 
     def examples(features_of: Callable[[Proposals], np.ndarray]) -> list[Examples]:
-        return [_sampled(features_of(p), fits, np.exp(2 * p.log_sizes.clip(0, 4)), rng) for p, fits in known if len(fits)]
+        return [_sampled(features_of(p), fits, np.exp(1.5 * p.log_sizes.clip(0, 4)), rng) for p, fits in known if len(fits)]
 
-    alone = fit(examples(lambda p: p.features), 12, rng)
-    among = fit(examples(lambda p: Proposals(p.members, p.features, alone(p.features)).in_context()), 12, rng)
-    return Scorers(border, alone, among)
+    def in_context(found: Proposals) -> np.ndarray:
+        odds = alone(found.features)
+        return among_others(found.features, odds, replace(found, odds=odds).belief ** 2)
+
+    alone = fit(examples(lambda found: found.features), 16, rng)
+    return alone, fit(examples(in_context), 6, rng, _HIDDEN[1:])
 
 
 def save(scorers: Scorers, path: Path) -> None:
@@ -155,6 +160,14 @@ def save(scorers: Scorers, path: Path) -> None:
     path.write_text(json.dumps(rounded, separators=(",", ":")) + "\n")
 
 
+def train(pictures: int = _PICTURES) -> Scorers:
+    """The three scorers, fitted to so many generated pictures."""
+    scenes, rng = [scene(seed) for seed in range(pictures)], np.random.default_rng(0)
+    border = fit_border(scenes, rng)
+    known = [regions_of(seen, border, False) for seen in scenes]
+    known += [regions_of(seen, border, True) for seen in scenes[::2]]
+    return Scorers(border, *fit_regions(known, rng))
+
+
 if __name__ == "__main__":
-    generated, generator = [scene(seed) for seed in range(_PICTURES)], np.random.default_rng(0)
-    save(fit_regions(generated, fit_border(generated, generator), generator), Path(__file__).with_name("scorers.json"))
+    save(train(), Path(__file__).with_name("scorers.json"))
