@@ -143,6 +143,35 @@ class Matching:
         a, b = self.nodes(match_id)
         return self.tree_a.mask(a), self.tree_b.mask(b)
 
+    def objects(self, *, size: float | None = None, example: ArrayLike | None = None) -> "Matching":
+        """The matching of the things in the images, such as cells, as if their masks had been given.
+
+        The two images choose the objects together. A result on two masks is its own answer, and with a mask
+        on one side the other is cut to suit it.
+
+        Parameters
+        ----------
+        size : float, optional
+            Look for objects of about this diameter in A, in the units of its `spacing`.
+        example : sequence of float, optional
+            A pixel of A. Look for objects like the one that lies there.
+        """
+        from .cosegmentation.joint_cut import match_objects
+
+        key = repr((size, None if example is None else np.asarray(example).tolist()))
+        if key not in self._objects:
+            self._objects[key] = match_objects(self, size, example)
+        return self._objects[key]
+
+    def labels(self, level: int = -1) -> tuple[np.ndarray, np.ndarray]:
+        """The masks of A and of B, with the ids of `table`. Of nested masks, the finest by default."""
+        counts = self.tree_a.n_masks, self.tree_b.n_masks
+        if not all(counts):
+            raise ValueError("The regions of an image are nested, and are no mask: use objects().labels().")
+        if not -min(counts) <= level < min(counts):
+            raise ValueError(f"There is no level {level}: the masks' levels are 0 to {min(counts) - 1}.")
+        return self.tree_a.label_image(level), self.tree_b.label_image(level)
+
     def map_points(self, points: ArrayLike) -> np.ndarray:
         """(K, ndim) pixels of A to pixels of B. For the other way, use `mapping.inverse`."""
         return self.required_mapping()(points)
@@ -166,6 +195,10 @@ class Matching:
                 more = f" (the largest of {len(own)} patches)" * (len(own) > 1)
                 sentences.append(own[0].description(tree.shape) + more)
         return sentences
+
+    @cached_property
+    def _objects(self) -> dict[str, "Matching"]:
+        return {}
 
     @cached_property
     def _rows(self) -> pd.DataFrame:

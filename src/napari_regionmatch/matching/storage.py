@@ -26,7 +26,7 @@ VERSION = 1
 Fields = dict[str, Any]
 
 _PAIRS = ("links", "pinned", "rejected")
-_TREE = ("leaves", "parents", "labels", "objects", "image")
+_TREE = ("leaves", "parents", "labels", "objects", "image", "guide", "alternatives")
 _WAYS = ("forward", "backward")
 
 
@@ -122,7 +122,7 @@ def _tree(arrays: dict[str, Any], side: str) -> Tree:
         leaf_image=leaves,
         spacing=spacing,
         leaf_moments=Moments(arrays[f"{side}/moments"], spacing),
-        image=arrays.get(f"{side}/image"),
+        **{name: arrays.get(f"{side}/{name}") for name in ("image", "guide", "alternatives")},
         **{name: arrays[f"{side}/{name}"] for name in ("parents", "labels", "objects")},
     )
     # Compiled loops do not check their indices.

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from .._kernels import in_threads
 from ..problem import Problem
 from ..tree.build import build_tree
 from ..tree.links import linked_groups, no_links
@@ -100,7 +101,8 @@ class Registration:
 def register(problem: Problem) -> Registration | Refusal:
     """Find the map between two trees, and how probable it is."""
     if not (problem.a.n_masks and problem.b.n_masks):
-        return _by_pixels(problem)
+        found = _by_pixels(problem)
+        return (_by_cuts(problem) or found) if found is Refusal.UNRELATED else found
     levels = sorted(object_levels(problem), key=lambda level: -min(map(len, level)))
     if not levels:
         return Refusal.NO_OBJECTS
@@ -207,6 +209,18 @@ def _by_pixels(problem: Problem) -> Registration | Refusal:
     if flow in (Refusal.UNRELATED, Refusal.AMBIGUOUS) and (pinned := pinned_flow(problem)):
         return Registration(flow=replace(pinned, probability=_UNCONFIRMED), warning=PINS_ALONE)
     return flow
+
+
+def _by_cuts(problem: Problem) -> Registration | None:
+    """The map between the objects that each image shows by itself."""
+    from .region_pose import flow_of, objects_alone
+
+    a, b = in_threads(objects_alone, (problem.a, problem.b))
+    found = register(Problem.whole(a, b, problem.settings))
+    if isinstance(found, Refusal):
+        return None
+    flow = flow_of([piece.warp() for piece in found.pieces], a, b)
+    return Registration(flow=replace(flow, probability=found.pieces[0].probability))
 
 
 def _by_own_images(problem: Problem, a: Cloud, b: Cloud) -> Registration | None:

@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .evidence import tree_with_evidence
 from .inputs import checked_inputs, checked_spacing
 from .instances import read_masks
 from .masks import tree_around
@@ -23,6 +24,9 @@ def build_tree(
     ndim: int | None = None,
     max_nodes: int | None = None,
     segmenter: Literal["watershed", "attraction"] = "watershed",
+    boundaries: ArrayLike | None = None,
+    foreground: ArrayLike | None = None,
+    alternatives: Sequence[ArrayLike] | None = None,
 ) -> Tree:
     """Cut an image into nested regions, or build the hierarchy around masks.
 
@@ -46,6 +50,11 @@ def build_tree(
         The most nodes in the tree of an image alone. The default grows with the image.
     segmenter : {"watershed", "attraction"}
         How an image alone is cut. "attraction" is Ahuja's transform, which is slower.
+    boundaries, foreground : arrays with the image's spatial shape, optional
+        The probability that each pixel lies on an object's outline, or in an object, as ilastik or PlantSeg
+        give it: from 0 to 1, or to the largest value. The image is then cut by these maps.
+    alternatives : list of arrays, optional
+        Rival masks of the image. `Matching.objects` chooses among them, object by object.
 
     Returns
     -------
@@ -72,6 +81,11 @@ def build_tree(
         if ndim not in (2, 3):
             raise ValueError(f"spacing must be one number, or one for each of 2 or 3 axes, not {spacing!r}.")
     pixels, masks = checked_inputs(image, labels, channel_axis, ndim)
+    if any(given is not None for given in (boundaries, foreground, alternatives)):
+        if masks or pixels is None:
+            raise ValueError("boundaries, foreground and alternatives are for an image without labels.")
+        sizes = checked_spacing(spacing, pixels.ndim - 1)
+        return tree_with_evidence(pixels, sizes, max_nodes, segmenter, boundaries, foreground, alternatives)
     if masks:
         return tree_around(read_masks(masks), checked_spacing(spacing, masks[0].ndim), pixels)
     assert pixels is not None

@@ -19,7 +19,7 @@ def tree_around(masks: Sequence[Instances], spacing: tuple[float, ...], image: n
     The leaves are the pieces that all the masks together cut the image into. They are numbered in reading
     order, so the tree is the same whatever the ids.
     """
-    leaves, ids = _pieces(masks)
+    leaves, ids = pieces_of(masks)
     count = len(ids)
     report("Measuring objects")
     moments = Moments.of_leaves(leaves, count, spacing, image)
@@ -40,7 +40,7 @@ def tree_around(masks: Sequence[Instances], spacing: tuple[float, ...], image: n
     return Tree(leaves.shape, parents, spacing, moments, named, objects, image, leaves, contacts)
 
 
-def _pieces(masks: Sequence[Instances]) -> tuple[np.ndarray, np.ndarray]:
+def pieces_of(masks: Sequence[Instances]) -> tuple[np.ndarray, np.ndarray]:
     """Each pixel's piece, and each piece's id in every mask."""
     leaves, ids = masks[0].numbers, masks[0].ids[:, None]
     for numbers, names in masks[1:]:

@@ -28,8 +28,7 @@ def tree_of_image(
     image: np.ndarray, spacing: tuple[float, ...], max_nodes: int | None, segmenter: str
 ) -> Tree:
     """`image` has its channels last."""
-    shape, ndim = image.shape[:-1], image.ndim - 1
-    steps = np.r_[(1.0,) * (3 - ndim), np.divide(spacing, min(spacing))]
+    ndim, steps = image.ndim - 1, _steps(spacing)
     smooth, noise = _prepared(image, steps)
     relief = SEGMENTERS[segmenter](smooth, steps)
     basins, count = basins_of(relief, steps)
@@ -38,7 +37,26 @@ def tree_of_image(
     budget = max_nodes or max(basins.size // _PIXELS_PER_NODE[ndim], _LEAST_BUDGET)
     least_cost = max(np.clip(_VISIBLE, _WITHIN_NOISE[ndim] * noise, _BEYOND_NOISE * noise), _ROUNDING)
     leaf_of, parents = pruned(merged(graph, ndim), budget, least_cost)
-    leaves, count = _renumbered(basins, leaf_of).reshape(shape), int(leaf_of.max()) + 1
+    return _tree(image, spacing, _renumbered(basins, leaf_of), int(leaf_of.max()) + 1, parents)
+
+
+def tree_of_pieces(image: np.ndarray, spacing: tuple[float, ...], pieces: np.ndarray, count: int) -> Tree:
+    """The tree of an image whose leaves are given, numbered from 0."""
+    steps = _steps(spacing)
+    smooth, _ = _prepared(image, steps)
+    graph = graph_of(as_volume(pieces), count, relief_of(smooth, steps), smooth, steps)
+    return _tree(image, spacing, pieces, count, pruned(merged(graph, len(spacing)), 2 * count, -1)[1])
+
+
+def _steps(spacing: tuple[float, ...]) -> np.ndarray:
+    return np.r_[(1.0,) * (3 - len(spacing)), np.divide(spacing, min(spacing))]
+
+
+def _tree(
+    image: np.ndarray, spacing: tuple[float, ...], leaves: np.ndarray, count: int, parents: np.ndarray
+) -> Tree:
+    shape = image.shape[:-1]
+    leaves = leaves.reshape(shape)
     moments = Moments.of_leaves(leaves, count, spacing, image)
     objects = np.empty((count, 0), np.int32)
     return Tree(shape, parents, spacing, moments, np.arange(len(parents)), objects, image, leaves)

@@ -43,6 +43,10 @@ class Tree:
         Each pixel's leaf. Whole slides and sets of points have none. Read it as `leaves`.
     leaf_contacts : sparse array or None
         `contacts`, if they are known already.
+    guide : array with the spatial shape, or None
+        The user's probability maps as one picture, which is cut in place of the image.
+    alternatives : (leaves, masks) int array or None
+        Each leaf's id in each of the user's rival masks.
     """
 
     shape: tuple[int, ...]
@@ -54,6 +58,8 @@ class Tree:
     image: np.ndarray | None = None
     leaf_image: np.ndarray | None = None
     leaf_contacts: sparse.csr_array | None = None
+    guide: np.ndarray | None = None
+    alternatives: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.parents)
@@ -138,6 +144,11 @@ class Tree:
         inside = np.zeros(self.n_leaves, bool)
         inside[self.members[np.atleast_1d(np.asarray(nodes, np.intp))].indices] = True
         return inside[self.leaves]
+
+    def label_image(self, level: int = -1) -> np.ndarray:
+        """One of the masks that the tree was built around, with the ids of `labels`."""
+        ids = np.r_[self.labels, 0][self.objects[:, level]]
+        return ids.astype(np.int32 if ids.max() < 2**31 else np.int64)[self.leaves]
 
     def nodes(self, labels: ArrayLike, level: ArrayLike = -1) -> np.ndarray:
         """The nodes that a table calls `labels`. With several masks, `level` says which one is meant."""

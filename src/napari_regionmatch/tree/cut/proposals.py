@@ -11,7 +11,7 @@ from ..._kernels import kernel
 from .agglomeration import Round, candidates_of, rounds
 from .cues import EXTENT, RegionGraph
 from .features import LOG_SIZE, among_others, region_features
-from .network import Scorers
+from .network import Network, Scorers
 
 LEAST_ODDS = -1.5  # a region that is likelier than this to be an object is better kept than dropped
 _LARGEST = 0.6  # of the image
@@ -35,6 +35,12 @@ class Proposals:
     features: np.ndarray
     odds: np.ndarray
 
+    @classmethod
+    def certain(cls, members: sparse.csr_array) -> "Proposals":
+        """Regions that are objects beyond doubt."""
+        count = members.shape[0]
+        return cls(members, np.zeros((count, 1), np.float32), np.full(count, np.inf))
+
     def __getitem__(self, rows: np.ndarray) -> "Proposals":
         return Proposals(self.members[rows], self.features[rows], self.odds[rows])
 
@@ -51,10 +57,14 @@ class Proposals:
         rows = self.members.indptr.astype(np.int64), self.members.indices.astype(np.int64)
         return _packed(*rows, order, self.members.shape[1])
 
+    def chosen(self, least: float = LEAST_ODDS) -> np.ndarray:
+        """(regions,) which are chosen."""
+        return np.isin(np.arange(len(self.odds)), self.owners(least))
+
     @cached_property
     def belief(self) -> np.ndarray:
         """(regions,) the chance that each chosen region is an object, and 0 for the others."""
-        return expit(self.odds) * np.isin(np.arange(len(self.odds)), self.owners(_HOPELESS))
+        return expit(self.odds) * self.chosen(_HOPELESS)
 
     @property
     def merit(self) -> float:
@@ -70,10 +80,9 @@ class Proposals:
         return found
 
 
-def described(history: list[Round], rivals: sparse.csr_array) -> tuple[sparse.csr_array, np.ndarray]:
-    """The regions of an agglomeration, after the `rivals`, with their features."""
+def described(history: list[Round], members: sparse.csr_array) -> Proposals:
+    """Unions of leaves with their features, to which an agglomeration adds what it made of their borders."""
     graph, lengths = history[0].graph, history[0].graph.borders[:, :1]
-    members = sparse.vstack([rivals, candidates_of(history)], "csr")
     members = members[members @ graph.sums[:, EXTENT] < _LARGEST * graph.sums[:, EXTENT].sum()]
     # What each border between leaves was taken for at first, at most, and just before it was dissolved.
     chances = np.tile(expit(history[0].odds)[:, None], 3)
@@ -92,13 +101,14 @@ def described(history: list[Round], rivals: sparse.csr_array) -> tuple[sparse.cs
     sums, rims = members @ graph.sums, outline @ graph.borders
     section = sums[:, :1] ** (1 - 1 / len(graph.steps))
     support = np.c_[outline @ walls / np.maximum(rims[:, :1], 1e-9), inner @ walls[:, :6] / section]
-    return members, np.c_[region_features(sums, rims, graph.steps), np.log(support + 0.01)].astype(np.float32)
+    features = np.c_[region_features(sums, rims, graph.steps), np.log(support + 0.01)]
+    return Proposals(members, features.astype(np.float32), np.zeros(len(features)))
 
 
-def proposed(graph: RegionGraph, rivals: sparse.csr_array, scorers: Scorers) -> Proposals:
-    """The `rivals` and the regions of the graph's agglomeration, scored."""
-    members, features = described(list(rounds(graph, scorers.border)), rivals)
-    return Proposals(members, features, np.zeros(len(features))).rescored(scorers)
+def proposed(graph: RegionGraph, nodes: sparse.csr_array, border: Network) -> Proposals:
+    """A tree's `nodes`, and the regions of its graph's agglomeration, not yet scored."""
+    history = list(rounds(graph, border))
+    return described(history, sparse.vstack([nodes, candidates_of(history)], "csr"))
 
 
 @kernel

@@ -18,7 +18,7 @@ from .agglomeration import Round, rounds
 from .cues import EXTENT, RegionGraph, grouping, leaf_graph
 from .features import LOG_SIZE, among_others, border_features
 from .network import Network, Scorers
-from .proposals import Proposals, described
+from .proposals import Proposals, proposed
 from .scenes import KINDS, between, is_dark, picture, specimen
 
 _PICTURES = 700
@@ -92,12 +92,12 @@ def _parted(step: Round, truth: sparse.csr_array, rows: np.ndarray) -> tuple[np.
 
 def regions_of(seen: Scene, scorer: Network, inverted: bool) -> tuple[Proposals, np.ndarray]:
     """Unscored candidates, and how well each fits a true object. None does in the wrong polarity."""
-    members, features = described(list(rounds(seen.graph.inverted() if inverted else seen.graph, scorer)), seen.nodes)
-    common = (members @ seen.truth).tocoo()
+    found = proposed(seen.graph.inverted() if inverted else seen.graph, seen.nodes, scorer)
+    common = (found.members @ seen.truth).tocoo()
     overlaps = common.data / (common.sum(1)[common.row] + seen.truth.sum(0)[common.col] - common.data)
-    best = np.zeros(len(features))
+    best = np.zeros(len(found.odds))
     np.maximum.at(best, common.row, overlaps * (common.col > 0) * (not inverted))
-    return Proposals(members, features, best), np.interp(best, _FITS, (0, 1))
+    return found, np.interp(best, _FITS, (0, 1))
 
 
 def _sampled(features: np.ndarray, targets: np.ndarray, weights: np.ndarray, rng: np.random.Generator) -> Examples:

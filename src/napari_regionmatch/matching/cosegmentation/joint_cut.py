@@ -1,0 +1,114 @@
+"""`Matching.objects`: cut both trees with each other's help, and match the two masks."""
+
+from dataclasses import replace
+from math import isfinite
+from numbers import Real
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+from ..._kernels import in_threads
+from ...problem import Problem
+from ...registration.mapping import Mapping
+from ...registration.overlap import shared_pixels, stride_for
+from ...registration.register import Registration
+from ...tree.cut.proposals import Proposals
+from ...tree.cut.readings import tree_of_objects
+from ...tree.instances import Instances
+from ...tree.masks import tree_around
+from ...tree.tree import Tree
+from ..engine import match_layout
+from ..result import Matching, swapped
+from .agreement import overlaps, supported
+
+_PAIRED = 0.4  # the overlap from which two objects are a first guess at a link
+
+
+def match_objects(nested: Matching, size: float | None = None, example: ArrayLike | None = None) -> Matching:
+    """The matching of the objects in a result's images. See `Matching.objects`."""
+    a, b = nested.tree_a, nested.tree_b
+    if size is not None or example is not None:
+        size = _checked_size(nested, size, example)
+    if a.n_masks and b.n_masks:
+        return nested
+    if nested.settings.method != "layout":
+        raise ValueError('objects() needs one specimen seen twice, but this match used method="appearance".')
+    if b.n_masks:
+        return swapped(match_objects(swapped(nested)))
+    a, b = _suited_to_mask(a, b, nested.mapping) if a.n_masks else cut_together(a, b, nested.mapping, size)
+    problem = Problem.whole(a, b, nested.settings)
+    if nested.mapping is None:
+        found = Matching.answer(problem, reason=nested.reason)
+    else:
+        found = match_layout(problem, _start(problem, nested.mapping, nested))
+    return replace(found, metadata=nested.metadata)
+
+
+def cut_together(a: Tree, b: Tree, mapping: Mapping | None, size: float | None = None) -> tuple[Tree, Tree]:
+    """The trees of two images' objects. Without a mapping, each image is cut by itself."""
+    sizes = size, size and size * (mapping.scale if mapping else 1)
+    near, far = in_threads(lambda tree, own: tree.readings.of_size(own) if own else tree.readings.best, (a, b), sizes)
+    if mapping is not None:
+        near, far = supported(near, far, _shared(a, b, mapping))
+    return tree_of_objects(a, near), tree_of_objects(b, far)
+
+
+def _suited_to_mask(masks: Tree, image: Tree, mapping: Mapping | None) -> tuple[Tree, Tree]:
+    """The level of the user's masks that the image shows best, and the image's objects of that kind."""
+    options = []
+    for level in reversed(range(masks.n_masks)):
+        nodes = np.flatnonzero(masks.mask_index == level)
+        if mapping is None or not len(nodes):
+            options.append((0.0, level, image.readings.best))
+            continue
+        given, shared = Proposals.certain(masks.members[nodes]), _shared(masks, image, mapping)
+        size = mapping.scale * float(np.median(_diameters(masks)[nodes]))
+        for found in (*image.readings.every(), image.readings.of_size(size)):
+            found = supported(given, found, shared)[1]
+            fits = overlaps(given, found[found.chosen()], shared).data
+            options.append((fits[fits > _PAIRED].sum() / len(nodes), level, found))
+    _, level, found = max(options, key=lambda option: option[0])
+    if masks.n_masks > 1:
+        masks = tree_around([Instances.of(masks.label_image(level))], masks.spacing, masks.image)
+    return masks, tree_of_objects(image, found)
+
+
+def _start(problem: Problem, mapping: Mapping, nested: Matching) -> Registration | None:
+    """The objects that the images' map lays on each other. With none, the pose is searched for afresh."""
+    a, b = problem.a, problem.b
+    nodes_a, nodes_b = (np.flatnonzero(tree.mask_index >= 0) for tree in (a, b))
+    pairs = overlaps(Proposals.certain(a.members[nodes_a]), Proposals.certain(b.members[nodes_b]), _shared(a, b, mapping))
+    paired = pairs.data > _PAIRED
+    if not paired.any():
+        return None
+    links = np.c_[nodes_a[pairs.row], nodes_b[pairs.col]][paired]
+    jacobian = np.diag(b.spacing) @ mapping.affine[:-1, :-1] / a.spacing
+    # No link is surer than the pose that it rests on.
+    probability = float(nested.confidence.max()) if len(nested.links) else 1.0
+    start = Registration.of_links(problem, links, pairs.data[paired], jacobian, probability)
+    return replace(start, warning=nested.warning)
+
+
+def _shared(a: Tree, b: Tree, mapping: Mapping) -> sparse.csr_array:
+    return shared_pixels(a, b, mapping.forward, stride_for(float(np.median(a.leaf_moments.pixels))))
+
+
+def _diameters(tree: Tree) -> np.ndarray:
+    return 2 * (tree.moments.area / (np.pi if tree.ndim == 2 else 4 * np.pi / 3)) ** (1 / tree.ndim)
+
+
+def _checked_size(nested: Matching, size: float | None, example: ArrayLike | None) -> float:
+    a = nested.tree_a
+    if a.n_masks or nested.tree_b.n_masks:
+        raise ValueError("size and example are for two images alone: here a mask says what the objects are.")
+    if example is None:
+        if not (isinstance(size, Real) and isfinite(size) and size > 0):
+            raise ValueError(f"size must be a positive diameter, not {size!r}.")
+        return float(size)
+    if size is not None:
+        raise ValueError("Give size or example, not both.")
+    pixel = np.rint(np.asarray(example, float))
+    if pixel.shape != (a.ndim,) or not ((pixel >= 0) & (pixel < a.shape)).all():
+        raise ValueError(f"example must be a pixel of A, whose shape is {a.shape}, not {example!r}.")
+    return a.readings.size_at(int(a.leaves[tuple(pixel.astype(int))]))
