@@ -14,6 +14,7 @@ SMOOTHING = 1.4  # pixels
 _SURROUND = 7.0  # pixels: a membrane stands out from the mean over this distance
 _WIDEST_LINE = 9  # pixels, after the blur
 _LEAST_SKEW = 0.35
+_TISSUE_KURTOSIS = 4.0  # of the detail in an image that a mesh fills
 _PATCH = 512
 
 
@@ -49,7 +50,9 @@ def _add_slope(volume: np.ndarray, steps: np.ndarray, squares: np.ndarray) -> np
 def _crests(volume: np.ndarray, steps: np.ndarray) -> np.ndarray:
     """The height of bright lines. Bright bodies among them, such as nuclei, keep their slope instead."""
     height = volume - blurred(volume, _SURROUND / steps)
-    typical = sample_of(height).std()
+    squares = sample_of(height) ** 2
+    # Empty space shrinks the variance, but not the ratio of the fourth moment to it.
+    typical = np.sqrt(max(squares.mean(), squares @ squares / (squares.sum() + 1e-12) / _TISSUE_KURTOSIS))
     bodies = ndi.grey_opening(volume, tuple((_WIDEST_LINE / 2 / steps).astype(int) * 2 + 1))
     is_body = bodies - blurred(bodies, _SURROUND / steps) > 1.5 * typical
     share = np.minimum(4 * blurred(is_body, 2 / steps), 1)  # out to the body's edge

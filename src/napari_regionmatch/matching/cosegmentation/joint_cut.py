@@ -62,7 +62,7 @@ def _suited_to_mask(masks: Tree, image: Tree, mapping: Mapping | None) -> tuple[
         if mapping is None or not len(nodes):
             options.append((0.0, level, image.readings.best))
             continue
-        given, shared = Proposals.certain(masks.members[nodes]), _shared(masks, image, mapping)
+        given, shared = Proposals.certain(masks, nodes), _shared(masks, image, mapping)
         size = mapping.scale * float(np.median(_diameters(masks)[nodes]))
         for found in (*image.readings.every(), image.readings.of_size(size)):
             found = supported(given, found, shared)[1]
@@ -78,7 +78,7 @@ def _start(problem: Problem, mapping: Mapping, nested: Matching) -> Registration
     """The objects that the images' map lays on each other. With none, the pose is searched for afresh."""
     a, b = problem.a, problem.b
     nodes_a, nodes_b = (np.flatnonzero(tree.mask_index >= 0) for tree in (a, b))
-    pairs = overlaps(Proposals.certain(a.members[nodes_a]), Proposals.certain(b.members[nodes_b]), _shared(a, b, mapping))
+    pairs = overlaps(Proposals.certain(a, nodes_a), Proposals.certain(b, nodes_b), _shared(a, b, mapping))
     paired = pairs.data > _PAIRED
     if not paired.any():
         return None

@@ -60,13 +60,13 @@ def border_features(graph: RegionGraph, rims: np.ndarray, rows: np.ndarray) -> n
     return np.hstack([own[small], own[large], between])
 
 
-def among_others(features: np.ndarray, odds: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Each region's own log `odds`, and how it compares with the image's objects, which have `weights`."""
+def against_others(features: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """How each region compares with the image's objects, which have `weights`."""
     traits, shares = features[:, :TRAITS], (weights + 1e-9) / (weights + 1e-9).sum()
     unusual = traits - shares @ traits
     common = np.broadcast_to([np.log1p(weights.sum()), shares @ weights], (len(traits), 2))
     scaled = np.arcsinh(unusual / (shares @ np.abs(unusual) + 0.05))
-    return np.c_[odds, traits[:, _ON_FRAME], unusual, scaled, common].astype(np.float32)
+    return np.c_[traits[:, _ON_FRAME], unusual, scaled, common]
 
 
 def _shape(sums: np.ndarray, rims: np.ndarray, steps: tuple[float, ...]) -> list[np.ndarray]:

@@ -8,15 +8,16 @@ from scipy import sparse
 from scipy.special import expit
 
 from ..._kernels import kernel
+from ..tree import Tree
 from .agglomeration import Round, candidates_of, rounds
 from .cues import EXTENT, RegionGraph
-from .features import LOG_SIZE, among_others, region_features
+from .features import LOG_SIZE, against_others, region_features
 from .network import Network, Scorers
 
 LEAST_ODDS = -1.5  # a region that is likelier than this to be an object is better kept than dropped
 _LARGEST = 0.6  # of the image
 _HOPELESS = -7.0
-_REFITS = 2
+_RIVAL_SHARES = (0.75, 0.3)  # of a region's area: a half or less, and a detail
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,20 +30,22 @@ class Proposals:
     features : (regions, F) array
     odds : (regions,) array
         The log odds that each is one whole object.
+    leaf_areas : (leaves,) array
     """
 
     members: sparse.csr_array
     features: np.ndarray
     odds: np.ndarray
+    leaf_areas: np.ndarray
 
     @classmethod
-    def certain(cls, members: sparse.csr_array) -> "Proposals":
-        """Regions that are objects beyond doubt."""
-        count = members.shape[0]
-        return cls(members, np.zeros((count, 1), np.float32), np.full(count, np.inf))
+    def certain(cls, tree: Tree, nodes: np.ndarray) -> "Proposals":
+        """Nodes that are objects beyond doubt."""
+        features, odds = np.zeros((len(nodes), 1), np.float32), np.full(len(nodes), np.inf)
+        return cls(tree.members[nodes], features, odds, tree.leaf_moments.pixels)
 
     def __getitem__(self, rows: np.ndarray) -> "Proposals":
-        return Proposals(self.members[rows], self.features[rows], self.odds[rows])
+        return Proposals(self.members[rows], self.features[rows], self.odds[rows], self.leaf_areas)
 
     @property
     def log_sizes(self) -> np.ndarray:
@@ -54,8 +57,7 @@ class Proposals:
         # A region has more parts that might pass for objects the larger it is, so it goes before its equals.
         order = np.argsort(-self.odds - self.log_sizes, kind="stable")
         order = order[self.odds[order] > least]
-        rows = self.members.indptr.astype(np.int64), self.members.indices.astype(np.int64)
-        return _packed(*rows, order, self.members.shape[1])
+        return _packed(*self._rows, order, self.members.shape[1])
 
     def chosen(self, least: float = LEAST_ODDS) -> np.ndarray:
         """(regions,) which are chosen."""
@@ -73,11 +75,30 @@ class Proposals:
 
     def rescored(self, scorers: Scorers, prior: np.ndarray | float = 0) -> "Proposals":
         """Score, cut, learn from the cut what the objects are like, and score again."""
-        alone = scorers.alone(self.features)
-        found = replace(self, odds=alone + prior)
-        for _ in range(_REFITS):
-            found = replace(self, odds=scorers.among(among_others(self.features, alone, found.belief**2)) + prior)
-        return found
+        alone = replace(self, odds=scorers.alone(self.features) + prior)
+        return replace(self, odds=scorers.among(alone.in_context()) + prior)
+
+    def in_context(self) -> np.ndarray:
+        """Each region's odds, those of its rivals, and how it compares with the regions that are chosen."""
+        return np.c_[self.odds, self._rivals, against_others(self.features, self.belief**2)].astype(np.float32)
+
+    @cached_property
+    def _rivals(self) -> np.ndarray:
+        """How well smaller regions explain each one's pixels, and how well larger ones do."""
+        chances, columns = expit(self.odds), []
+        for sizes in (self.areas, 1 / self.areas):
+            for share in _RIVAL_SHARES:
+                best = _best_below(*self._rows, self.leaf_areas, chances, sizes, np.argsort(sizes), share)
+                columns += [best / self.areas, np.log(best / self.areas + 0.01)]
+        return np.array(columns).T
+
+    @cached_property
+    def areas(self) -> np.ndarray:
+        return self.members @ self.leaf_areas
+
+    @property
+    def _rows(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.members.indptr.astype(np.int64), self.members.indices.astype(np.int64)
 
 
 def described(history: list[Round], members: sparse.csr_array) -> Proposals:
@@ -102,7 +123,7 @@ def described(history: list[Round], members: sparse.csr_array) -> Proposals:
     section = sums[:, :1] ** (1 - 1 / len(graph.steps))
     support = np.c_[outline @ walls / np.maximum(rims[:, :1], 1e-9), inner @ walls[:, :6] / section]
     features = np.c_[region_features(sums, rims, graph.steps), np.log(support + 0.01)]
-    return Proposals(members, features.astype(np.float32), np.zeros(len(features)))
+    return Proposals(members, features.astype(np.float32), np.zeros(len(features)), graph.sums[:, EXTENT].copy())
 
 
 def proposed(graph: RegionGraph, nodes: sparse.csr_array, border: Network) -> Proposals:
@@ -123,3 +144,26 @@ def _packed(starts: np.ndarray, leaves: np.ndarray, order: np.ndarray, count: in
             for leaf in own:
                 owners[leaf] = region
     return owners
+
+
+@kernel
+def _best_below(
+    starts: np.ndarray,
+    leaves: np.ndarray,
+    areas: np.ndarray,
+    chances: np.ndarray,
+    sizes: np.ndarray,
+    order: np.ndarray,
+    share: float,
+) -> np.ndarray:
+    """Over each region's pixels, the sum of the best chance among regions under `share` of its size."""
+    best, sums, entered = np.zeros(len(areas)), np.zeros(len(order)), 0
+    for region in order:
+        while sizes[order[entered]] < share * sizes[region]:
+            other = order[entered]
+            for leaf in leaves[starts[other] : starts[other + 1]]:
+                best[leaf] = max(best[leaf], chances[other])
+            entered += 1
+        for leaf in leaves[starts[region] : starts[region + 1]]:
+            sums[region] += areas[leaf] * best[leaf]
+    return sums

@@ -47,7 +47,7 @@ class Readings:
     def best(self) -> Proposals:
         """The reading whose objects explain most of the image."""
         if not self._graphs:
-            return Proposals.certain(self.tree.members[:0])
+            return Proposals.certain(self.tree, np.arange(0))
         if self.tree.alternatives is not None:
             return _voted(self._graphs, self.tree.alternatives)
         contenders = np.arange(len(self._graphs))

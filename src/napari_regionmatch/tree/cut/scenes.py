@@ -37,25 +37,33 @@ def specimen(
     radii = -np.sort(-radius * rng.lognormal(-(spread**2), spread, int(tries) + 3).clip(0.25, 4))
     radii = radii if kind == "neurites" else rng.permutation(radii)
     centres, kept = rng.uniform(0, extent, (len(radii), ndim)), np.zeros(len(radii), bool)
-    packing = rng.uniform(0.65, 0.9) if walled else rng.uniform(0.75, 1.15)
+    lengths = rng.normal(np.linspace(-stretch, stretch, ndim), stretch / 2, centres.shape)
+    lengths = radii[:, None] * np.exp(lengths - lengths.mean(1, keepdims=True))
+    axes = np.linalg.qr(rng.normal(size=(len(radii), ndim, ndim)))[0] / lengths[:, None]
+    packing, sisters = (rng.uniform(0.65, 0.9), 0) if walled else (rng.uniform(0.8, 1.05), rng.uniform(0, 0.5))
+
+    def reaches(ways: np.ndarray, cells: np.ndarray | list[int]) -> np.ndarray:
+        """How far cells extend along these ways, in their lengths."""
+        return 1 / np.sqrt(np.square((ways[..., None] * axes[cells]).sum(-2)).sum(-1) + 1e-12)
+
     for k in range(len(radii)):
-        if not walled and k and rng.random() < 0.15:  # sisters stay close
-            way = rng.normal(size=ndim)
-            centres[k] = centres[k - 1] + way / np.linalg.norm(way) * 1.02 * packing * radii[k - 1 : k + 1].sum()
-        kept[k] = (np.linalg.norm(centres[kept] - centres[k], axis=1) > packing * (radii[kept] + radii[k])).all()
+        if k and rng.random() < sisters:
+            way = axes[k - 1] @ (rng.normal(size=ndim) * lengths[k - 1] ** 3)  # mostly end to end
+            centres[k] = centres[k - 1] + way * 1.01 * packing * reaches(way, [k - 1, k]).sum()
+        ways = centres[kept] - centres[k]
+        kept[k] = (packing * (reaches(ways, kept) + reaches(ways, [k])) < 1).all()
 
     places = np.moveaxis(np.indices(shape, np.float32), 0, -1) * steps.astype(np.float32)
-    for scale, most in ((1, 0.35), (0.3, 0.16 if rng.random() < 0.4 or kind == "neurites" else 0.03)):
+    irregular = rng.random() < {"neurites": 1, "membranes": 0.4}.get(kind, 0.25)
+    for scale, most in ((1.2, 0.35), (0.3, 0.16 if irregular else 0.03)):
         bends = [smooth_noise(shape, scale * radius / steps, rng) for _ in shape]
         places += np.stack(bends, -1) * radius * rng.uniform(0, most)
     reach = rng.uniform(1.4, 2.5) if walled else 1
     labels, depth = np.zeros(shape, np.int32), np.full(shape, reach, np.float32)
-    for number, (centre, own) in enumerate(zip(centres[kept], radii[kept]), 1):
-        lengths = rng.normal(np.linspace(-stretch, stretch, ndim), stretch / 2)
-        axes = np.linalg.qr(rng.normal(size=(ndim, ndim)))[0] / (own * np.exp(lengths - lengths.mean()))
-        margin = 1.8 * reach * own + radius / 2
+    for number, (centre, own, half) in enumerate(zip(centres[kept], axes[kept], lengths[kept]), 1):
+        margin = reach * half.max() + radius
         box = tuple(slice(max(int((c - margin) / s), 0), max(int((c + margin) / s), 0) + 1) for c, s in zip(centre, steps))
-        distance = np.sqrt(np.square((places[box] - centre) @ axes).sum(-1))
+        distance = np.sqrt(np.square((places[box] - centre) @ own).sum(-1))
         labels[box][distance < depth[box]] = number
         np.minimum(depth[box], distance, out=depth[box])
     if walled and rng.random() < (0.25 * ndim if kind == "membranes" else 0.15):  # the tissue ends within the field
@@ -89,6 +97,7 @@ def picture(
         width = between(look, max(0.6, radius / 40), np.clip(radius / 7, 0.8, 4)) * np.exp(sometimes(0.7, 0.4) * field(3, radius))
         strength = np.exp(look.uniform(0.05, 0.6) * walls + look.uniform(0.05, 0.5) * field(2, radius))
         strength **= 0.5 if kind == "neurites" else 1  # a heavy metal stains every membrane
+        strength *= 1 - sometimes(0.6, 0.6) * (low == 0)[tuple(nearest)]  # one membrane, where others have two
         wall = strength * np.exp(-0.5 * (depth / width) ** 2)
         bodies = specimen("nuclei", shape, radius * look.uniform(0.3, 1.3), steps, rng)
         rims = ndi.maximum_filter(bodies, 2) != ndi.minimum_filter(bodies, 2)

@@ -16,12 +16,12 @@ from ..build import build_tree
 from ..intensity import normalised
 from .agglomeration import Round, rounds
 from .cues import EXTENT, RegionGraph, grouping, leaf_graph
-from .features import LOG_SIZE, among_others, border_features
+from .features import LOG_SIZE, border_features
 from .network import Network, Scorers
 from .proposals import Proposals, proposed
 from .scenes import KINDS, between, is_dark, picture, specimen
 
-_PICTURES = 700
+_PICTURES = 720
 _MIX = (*KINDS, "nuclei", "membranes", "membranes", "neurites")  # these come in the most varieties
 _ROWS = 1000  # examples taken from each picture
 _HIDDEN = (48, 24)
@@ -41,10 +41,10 @@ def scene(seed: int) -> Scene:
     """A picture of any kind, size and dimension: as it was taken, or turned, enlarged or masked."""
     rng, kind = np.random.default_rng(seed), _MIX[seed % len(_MIX)]
     shape: tuple[int, ...]
-    if kind in ("nuclei", "membranes") and rng.random() < 0.33:
-        radius = between(rng, 5, 32)
-        steps = np.array([between(rng, max(radius / 10, 1), radius / 2.5) if rng.random() < 0.85 else 1, 1, 1])
-        shape = (int(min(6 * radius / steps[0], 32)), *(int(np.clip(7 * radius, 64, 150)),) * 2)
+    if kind in ("nuclei", "membranes") and rng.random() < (0.2 if kind == "nuclei" else 0.33):
+        radius = between(rng, 5 if kind == "nuclei" else 13, 34)
+        steps = np.array([between(rng, max(radius / 10, 1), radius / 3) if rng.random() < 0.85 else 1, 1, 1])
+        shape = (int(min(6 * radius / steps[0], 40)), *(int(np.clip(7 * radius, 64, 144)),) * 2)
     else:
         radius, steps = between(rng, *{"neurites": (12, 45), "membranes": (7, 80)}.get(kind, (4, 45))), np.ones(2)
         shape = (int(np.clip(14 * radius, 160, 560)),) * 2
@@ -147,12 +147,8 @@ def fit_regions(known: list[tuple[Proposals, np.ndarray]], rng: np.random.Genera
     def examples(features_of: Callable[[Proposals], np.ndarray]) -> list[Examples]:
         return [_sampled(features_of(p), fits, np.exp(1.5 * p.log_sizes.clip(0, 4)), rng) for p, fits in known if len(fits)]
 
-    def in_context(found: Proposals) -> np.ndarray:
-        odds = alone(found.features)
-        return among_others(found.features, odds, replace(found, odds=odds).belief ** 2)
-
     alone = fit(examples(lambda found: found.features), 16, rng)
-    return alone, fit(examples(in_context), 6, rng, _HIDDEN[1:])
+    return alone, fit(examples(lambda found: replace(found, odds=alone(found.features)).in_context()), 8, rng, _HIDDEN[1:])
 
 
 def save(scorers: Scorers, path: Path) -> None:
