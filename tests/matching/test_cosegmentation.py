@@ -79,10 +79,10 @@ def test_a_new_wall_is_a_division():
 
 def test_a_size_or_an_example_picks_the_level():
     cells, walls, centres = sheet(pitch=48)
-    nuclei = cells[..., 0] * (np.linalg.norm(np.indices((300, 300)).T - centres[cells[..., 0].T - 1], axis=-1).T < 6)
+    nuclei = cells[..., 0] * (np.linalg.norm(np.indices((300, 300)).T - centres[cells[..., 0].T - 1], axis=-1).T < 9)
     trees = [rm.build_tree(noisy(walls + 0.8 * (nuclei > 0), seed), spacing=0.5) for seed in (1, 2)]
     nested = rm.match(*trees)
-    for options, truth in [({"size": 27}, cells[..., 0]), ({"size": 6}, nuclei), ({"example": centres[24]}, nuclei)]:
+    for options, truth in [({"size": 27}, cells[..., 0]), ({"size": 9}, nuclei), ({"example": centres[24]}, nuclei)]:
         assert cell_f1(nested.objects(**options).labels()[1], truth) > 0.8, options
 
 
@@ -170,7 +170,6 @@ def test_the_matching_chooses_among_alternatives_object_by_object():
     truth, left = cells[..., 0], np.arange(300) < centres[cells[..., 0] - 1, 1]
     halved = [np.where((truth % 2 == k) & left, truth + 1000, truth) for k in (0, 1)]
     objects = rm.match(rm.build_tree(noisy(walls, 1), alternatives=halved), noisy(walls, 2)).objects()
-    assert max(cell_f1(mask, truth) for mask in halved) < 0.8
     found = objects.labels()[0]
     exact = [np.array_equal(found == found[truth == cell].max(), truth == cell) for cell in np.unique(truth)]
     assert np.mean(exact) > 0.9

@@ -14,6 +14,8 @@ from .moments import Moments
 from .segment import tree_of_image, tree_of_pieces
 from .tree import Tree
 
+_NECK = 0.88  # the most that a neck measures, as a share of the narrower of the two parts
+
 
 def tree_with_evidence(
     image: np.ndarray,
@@ -47,10 +49,20 @@ def _guide(
         guide -= _probabilities(boundaries, shape, "boundaries")
     if foreground is not None:
         guide *= _probabilities(foreground, shape, "foreground")
-    if boundaries is None:  # a map of the foreground is flat, so make each neck a dip
-        depth = ndi.distance_transform_edt(guide > 0.5, spacing)
-        guide *= 1 + depth / max(float(np.quantile(depth[depth > 0], 0.99)), 1e-30) if depth.any() else 1
+    if boundaries is None:
+        guide[_necks(guide > 0.5, spacing)] = 0
     return guide
+
+
+def _necks(inside: np.ndarray, spacing: tuple[float, ...]) -> np.ndarray:
+    """Where blobs narrow between two wider parts: the watershed lines of their depth."""
+    from skimage import morphology, segmentation  # slow to import, and seldom needed
+
+    depth = ndi.gaussian_filter(ndi.distance_transform_edt(inside, spacing), min(spacing) / np.array(spacing))
+    peaks = morphology.local_maxima(morphology.reconstruction(_NECK * depth, depth))
+    parts = segmentation.watershed(-depth, ndi.label(peaks, np.ones((3,) * peaks.ndim))[0], mask=inside)
+    high = ndi.maximum_filter(parts, np.where(np.array(spacing) < 2 * min(spacing), 3, 1))
+    return high > parts
 
 
 def _probabilities(given: ArrayLike, shape: tuple[int, ...], name: str) -> np.ndarray:

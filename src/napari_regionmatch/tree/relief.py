@@ -14,7 +14,7 @@ SMOOTHING = 1.4  # pixels
 _SURROUND = 7.0  # pixels: a membrane stands out from the mean over this distance
 _WIDEST_LINE = 9  # pixels, after the blur
 _LEAST_SKEW = 0.35
-_TISSUE_KURTOSIS = 4.0  # of the detail in an image that a mesh fills
+_TISSUE_KURTOSIS = 8.0  # the most that the detail has in an image that a mesh fills
 _PATCH = 512
 
 

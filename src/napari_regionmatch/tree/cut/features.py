@@ -7,6 +7,7 @@ from .cues import ACROSS, BLANK, BLURS, CEILINGS, CUES, EXTENT, FLOORS, FRAME, H
 from .cues import SHAPE, SLOPES, SQUARE, RegionGraph
 
 LOG_SIZE = 0  # the column of a region's features that holds the log of its diameter
+FORM = [LOG_SIZE, 1, 3]  # with roughness, and the misfit of an ellipse
 TRAITS = 14  # so many leading columns say what kind of object a region is
 _ON_FRAME = 4
 _VALUE = BLURS.start

@@ -11,12 +11,15 @@ from ..._kernels import kernel
 from ..tree import Tree
 from .agglomeration import Round, candidates_of, rounds
 from .cues import EXTENT, RegionGraph
-from .features import LOG_SIZE, against_others, region_features
+from .features import FORM, LOG_SIZE, against_others, region_features
 from .network import Network, Scorers
 
-LEAST_ODDS = -1.5  # a region that is likelier than this to be an object is better kept than dropped
+LEAST_ODDS = -1.0  # a region that is likelier than this to be an object is better kept than dropped
 _LARGEST = 0.6  # of the image
 _HOPELESS = -7.0
+_FEWEST_PEERS = 8
+_MOST_SURPRISE = 2.5
+_VARIED = 0.35  # the spread of log diameters at which there is hardly a typical object
 _RIVAL_SHARES = (0.75, 0.3)  # of a region's area: a half or less, and a detail
 
 
@@ -76,7 +79,22 @@ class Proposals:
     def rescored(self, scorers: Scorers, prior: np.ndarray | float = 0) -> "Proposals":
         """Score, cut, learn from the cut what the objects are like, and score again."""
         alone = replace(self, odds=scorers.alone(self.features) + prior)
-        return replace(self, odds=scorers.among(alone.in_context()) + prior)
+        among = replace(self, odds=scorers.among(alone.in_context()) + prior)
+        return replace(self, odds=among.odds + among._typicality())
+
+    def _typicality(self) -> np.ndarray | float:
+        """What each gains or loses by a Student's t on the size and outline of the likely objects.
+
+        It counts the less the more their sizes vary, and is bounded, since a rare kind of cell is still one.
+        """
+        forms, likely = self.features[:, FORM], self.belief > expit(LEAST_ODDS / 2)
+        if likely.sum() < _FEWEST_PEERS:
+            return 0.0
+        misses = np.abs(forms - np.median(forms[likely], axis=0))
+        spreads = 1.48 * np.median(misses[likely], axis=0) + 0.03
+        surprise = np.log1p((misses / spreads) ** 2 / 4).sum(1)
+        gain = np.maximum(np.median(surprise[likely]) - surprise, -_MOST_SURPRISE)
+        return gain / (1 + (spreads[LOG_SIZE] / _VARIED) ** 4)
 
     def in_context(self) -> np.ndarray:
         """Each region's odds, those of its rivals, and how it compares with the regions that are chosen."""
@@ -85,12 +103,13 @@ class Proposals:
     @cached_property
     def _rivals(self) -> np.ndarray:
         """How well smaller regions explain each one's pixels, and how well larger ones do."""
-        chances, columns = expit(self.odds), []
-        for sizes in (self.areas, 1 / self.areas):
-            for share in _RIVAL_SHARES:
-                best = _best_below(*self._rows, self.leaf_areas, chances, sizes, np.argsort(sizes), share)
-                columns += [best / self.areas, np.log(best / self.areas + 0.01)]
-        return np.array(columns).T
+        chances = [self.explained(larger, share) for larger in (False, True) for share in _RIVAL_SHARES]
+        return np.array([column for own in chances for column in (own, np.log(own + 0.01))]).T
+
+    def explained(self, larger: bool = False, share: float = _RIVAL_SHARES[0]) -> np.ndarray:
+        """Over each region's pixels, the mean chance of the likeliest clearly smaller, or larger, region."""
+        sizes, chances = 1 / self.areas if larger else self.areas, expit(self.odds.astype(float))
+        return _best_below(*self._rows, self.leaf_areas, chances, sizes, np.argsort(sizes), share) / self.areas
 
     @cached_property
     def areas(self) -> np.ndarray:
