@@ -62,27 +62,33 @@ def test_dark_objects_in_a_volume_with_distant_planes():
 def test_faint_walls_are_found_with_the_other_images_help():
     cells, walls, _ = sheet()
     faint = (cells.min(-1) * 7 + cells.max(-1) * 3) % 5 == 0
-    nested = rm.match(noisy(walls, 1), noisy(walls * np.where(faint, 0.06, 1), 2))
+    nested = rm.match(noisy(walls, 1), noisy(walls * np.where(faint, 0.035, 1), 2))
     alone = cut_together(nested.tree_a, nested.tree_b, None)[1].label_image()
     assert cell_f1(nested.objects().labels()[1], cells[..., 0]) > cell_f1(alone, cells[..., 0]) + 0.03
 
 
 def test_a_new_wall_is_a_division():
-    cells, walls, centres = sheet()
+    cells, walls, _ = sheet()
     mother = np.bincount(cells[100:200, 100:200, 0].ravel()).argmax()
     across = np.arange(300) - ndi.center_of_mass(cells[..., 0] == mother)[1]
     divided = np.maximum(walls, (cells[..., 0] == mother) * np.exp(-np.square(across / 1.5)))
     objects = rm.match(noisy(walls, 1), noisy(divided, 2)).objects()
     found = np.flatnonzero(identities(objects.labels()[0], cells[..., 0]) == mother)
-    assert objects.table().query("label_a in @found")["kind"].tolist() == ["split", "split"]
+    assert objects.table().set_index("label_a").loc[found, "kind"].tolist() == ["split", "split"]
 
 
 def test_a_size_or_an_example_picks_the_level():
     cells, walls, centres = sheet(pitch=48)
-    nuclei = cells[..., 0] * (np.linalg.norm(np.indices((300, 300)).T - centres[cells[..., 0].T - 1], axis=-1).T < 9)
+    nuclei = cells[..., 0] * (
+        np.linalg.norm(np.indices((300, 300)).T - centres[cells[..., 0].T - 1], axis=-1).T < 9
+    )
     trees = [rm.build_tree(noisy(walls + 0.8 * (nuclei > 0), seed), spacing=0.5) for seed in (1, 2)]
     nested = rm.match(*trees)
-    for options, truth in [({"size": 27}, cells[..., 0]), ({"size": 9}, nuclei), ({"example": centres[24]}, nuclei)]:
+    for options, truth in [
+        ({"size": 27}, cells[..., 0]),
+        ({"size": 9}, nuclei),
+        ({"example": centres[24]}, nuclei),
+    ]:
         assert cell_f1(nested.objects(**options).labels()[1], truth) > 0.8, options
 
 
@@ -114,7 +120,10 @@ def test_masks_are_their_own_objects(pair):
 
 @pytest.mark.parametrize("side", [0, 1])
 def test_an_image_is_cut_to_suit_a_mask(pair, side):
-    trees = [rm.build_tree(image, labels=pair.masks[k] if k == side else None) for k, image in enumerate(pair.images)]
+    trees = [
+        rm.build_tree(image, labels=pair.masks[k] if k == side else None)
+        for k, image in enumerate(pair.images)
+    ]
     objects = rm.match(*trees).objects()
     assert np.array_equal(objects.labels()[side], pair.masks[side])
     assert link_f1(objects, pair) > 0.9
@@ -144,7 +153,9 @@ def test_a_saved_result_gives_the_same_objects_and_keeps_them(nested, tmp_path):
 
 
 def test_regions_find_the_pose_when_pixels_do_not(monkeypatch):
-    monkeypatch.setattr("napari_regionmatch.registration.pixels.pixel_search.search_pixels", lambda _: Refusal.UNRELATED)
+    monkeypatch.setattr(
+        "napari_regionmatch.registration.pixels.pixel_search.search_pixels", lambda _: Refusal.UNRELATED
+    )
     grown = cell_pair(shape=(300, 300), zoom=1.4, angle=100)
     matching = rm.match(rm.build_tree(grown.image_a, spacing=0.5), rm.build_tree(grown.image_b, spacing=2))
     points = np.mgrid[60:240:30, 60:240:30].reshape(2, -1).T
@@ -154,8 +165,10 @@ def test_regions_find_the_pose_when_pixels_do_not(monkeypatch):
 
 @pytest.mark.parametrize("name", ["boundaries", "foreground"])
 def test_a_probability_map_shapes_the_objects(name, tmp_path):
-    cells, walls, centres = sheet()
-    near = np.linalg.norm(np.moveaxis(np.indices((300, 300)), 0, -1) - centres[cells[..., 0] - 1], axis=-1) < 14
+    cells, walls, centres = sheet(pitch=44)
+    near = (
+        np.linalg.norm(np.moveaxis(np.indices((300, 300)), 0, -1) - centres[cells[..., 0] - 1], axis=-1) < 14
+    )
     truth, chances = (cells[..., 0], walls) if name == "boundaries" else (cells[..., 0] * near, near)
     texture = ndi.gaussian_filter(np.random.default_rng(0).normal(size=(300, 300)), 2)
     trees = [rm.build_tree(np.rot90(texture, k), **{name: np.rot90(chances, k)}) for k in (0, 1)]

@@ -122,7 +122,9 @@ def _tree(arrays: dict[str, Any], side: str) -> Tree:
         leaf_image=leaves,
         spacing=spacing,
         leaf_moments=Moments(arrays[f"{side}/moments"], spacing),
-        **{name: arrays.get(f"{side}/{name}") for name in ("image", "guide", "alternatives")},
+        image=arrays.get(f"{side}/image"),
+        guide=arrays.get(f"{side}/guide"),
+        alternatives=arrays.get(f"{side}/alternatives"),
         **{name: arrays[f"{side}/{name}"] for name in ("parents", "labels", "objects")},
     )
     # Compiled loops do not check their indices.

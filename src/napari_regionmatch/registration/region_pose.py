@@ -1,7 +1,6 @@
 """The pose of two images from their objects, for when their pixels have changed too much to agree."""
 
 from collections.abc import Sequence
-
 from dataclasses import replace
 
 import numpy as np

@@ -39,7 +39,10 @@ def tree_with_evidence(
 
 
 def _guide(
-    shape: tuple[int, ...], spacing: tuple[float, ...], boundaries: ArrayLike | None, foreground: ArrayLike | None
+    shape: tuple[int, ...],
+    spacing: tuple[float, ...],
+    boundaries: ArrayLike | None,
+    foreground: ArrayLike | None,
 ) -> np.ndarray | None:
     """The maps as one picture, in which the objects are bright and their outlines dark."""
     if boundaries is None and foreground is None:

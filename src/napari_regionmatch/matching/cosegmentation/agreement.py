@@ -33,7 +33,9 @@ def supported(a: Proposals, b: Proposals, shared: sparse.csr_array) -> tuple[Pro
         support, vouched = np.zeros((2, len(own.odds)))
         np.maximum.at(support, rows, fits**2 * expit(other.odds)[partners])
         # Specks and smudges agree as well as cells do, so only a partner that is an object makes one.
-        np.maximum.at(vouched, rows, fits * np.minimum(other.odds - LEAST_ODDS, LEAST_ODDS - _CONCEIVABLE)[partners])
+        np.maximum.at(
+            vouched, rows, fits * np.minimum(other.odds - LEAST_ODDS, LEAST_ODDS - _CONCEIVABLE)[partners]
+        )
         # Parts that are surer than their whole are daughters, which no partner can join again.
         divided = np.minimum(np.log(1.001 - own.explained()) - np.log(1.001 - expit(own.odds)), 0)
         odds = np.maximum(own.odds + np.log1p(_WITNESS * support) + divided, LEAST_ODDS + 1e-3)

@@ -48,7 +48,9 @@ def match_objects(nested: Matching, size: float | None = None, example: ArrayLik
 def cut_together(a: Tree, b: Tree, mapping: Mapping | None, size: float | None = None) -> tuple[Tree, Tree]:
     """The trees of two images' objects. Without a mapping, each image is cut by itself."""
     sizes = size, size and size * (mapping.scale if mapping else 1)
-    near, far = in_threads(lambda tree, own: tree.readings.of_size(own) if own else tree.readings.best, (a, b), sizes)
+    near, far = in_threads(
+        lambda tree, own: tree.readings.of_size(own) if own else tree.readings.best, (a, b), sizes
+    )
     if mapping is not None:
         near, far = supported(near, far, _shared(a, b, mapping))
     return tree_of_objects(a, near), tree_of_objects(b, far)

@@ -52,7 +52,9 @@ def candidates_of(history: list[Round]) -> sparse.csr_array:
         count, doubtful = len(graph.sums), graph.ends[(odds > _PLAINLY_ONE) & (odds < _PLAINLY_TWO)]
         areas = graph.sums[doubtful, EXTENT]
         doubtful = doubtful[_HOST**2 * areas.min(1) > areas.max(1)]
-        unions = sparse.vstack([sparse.eye_array(count), sum(grouping(k, count).T for k in doubtful.T)], "csr")
+        unions = sparse.vstack(
+            [sparse.eye_array(count), sum(grouping(k, count).T for k in doubtful.T)], "csr"
+        )
         members = grouping(regions, count)
         own = unions @ (members @ keys)
         new = ~pd.Index(own).isin(seen)
@@ -74,7 +76,7 @@ def _hosts(ends: np.ndarray, odds: np.ndarray, order: np.ndarray, areas: np.ndar
         if left < 0 and not plain:
             break
         free = hosts[host] == host and hosts[guest] == guest and not grown[guest]
-        if free and (plain or not met[guest] and (not met[host] or areas[host] > _HOST * areas[guest])):
+        if free and (plain or (not met[guest] and (not met[host] or areas[host] > _HOST * areas[guest]))):
             hosts[guest], grown[host] = host, True
         left -= 2 - met[host] - met[guest]
         met[host] = met[guest] = True

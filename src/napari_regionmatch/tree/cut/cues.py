@@ -137,7 +137,9 @@ def _cues(picture: np.ndarray, steps: np.ndarray) -> Iterator[tuple[int, np.ndar
         coarse = ndi.uniform_filter(ndi.uniform_filter(coarse, sides(width)), sides(width))
         yield BLURS.start + 2 + k, enlarged(coarse)
         if k == 0:
-            yield from zip((SLOPES.start + 2, LINES.start + 2), map(enlarged, _edges(coarse, steps * strides / 4)))
+            yield from zip(
+                (SLOPES.start + 2, LINES.start + 2), map(enlarged, _edges(coarse, steps * strides / 4))
+            )
 
 
 def _derivative(image: np.ndarray, axis: int, steps: np.ndarray) -> np.ndarray:

@@ -3,8 +3,24 @@
 import numpy as np
 
 from ..moments import Moments
-from .cues import ACROSS, BLANK, BLURS, CEILINGS, CUES, EXTENT, FLOORS, FRAME, HIGH_SIDE, LINES, LOW_SIDE, NOISE
-from .cues import SHAPE, SLOPES, SQUARE, RegionGraph
+from .cues import (
+    ACROSS,
+    BLANK,
+    BLURS,
+    CEILINGS,
+    CUES,
+    EXTENT,
+    FLOORS,
+    FRAME,
+    HIGH_SIDE,
+    LINES,
+    LOW_SIDE,
+    NOISE,
+    SHAPE,
+    SLOPES,
+    SQUARE,
+    RegionGraph,
+)
 
 LOG_SIZE = 0  # the column of a region's features that holds the log of its diameter
 FORM = [LOG_SIZE, 1, 3]  # with roughness, and the misfit of an ellipse
@@ -48,7 +64,9 @@ def border_features(graph: RegionGraph, rims: np.ndarray, rows: np.ndarray) -> n
     floors = values - along[FLOORS.start + 1]
     section = np.minimum(sums[small, EXTENT], sums[large, EXTENT]) ** (1 - 1 / len(graph.steps))
     between = _columns(
-        *_shape(sums[small] + sums[large], rims[small, :1] + rims[large, :1] - 2 * shared[:, :1], graph.steps),
+        *_shape(
+            sums[small] + sums[large], rims[small, :1] + rims[large, :1] - 2 * shared[:, :1], graph.steps
+        ),
         *(np.log(shared[:, EXTENT] / whole) for whole in (rims[small, EXTENT], rims[large, EXTENT], section)),
         *(np.log((along[SLOPES.start] + _FINEST) / (rim[SLOPES.start, k] + _FINEST)) for k in (small, large)),
         *np.arcsinh(4 * np.array([*dips, step, *(outlines - along[_VALUE]), *floors]) / unit),

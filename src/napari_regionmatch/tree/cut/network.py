@@ -1,6 +1,7 @@
 """A small multilayer perceptron that gives log odds, and the fitted ones."""
 
 import json
+from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
 from typing import NamedTuple
@@ -8,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 
-class Network(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Network:
     """Each layer is a matrix of weights whose last row is the bias. Rectifiers lie between the layers."""
 
     layers: list[np.ndarray]

@@ -97,8 +97,10 @@ class Proposals:
         return gain / (1 + (spreads[LOG_SIZE] / _VARIED) ** 4)
 
     def in_context(self) -> np.ndarray:
-        """Each region's odds, those of its rivals, and how it compares with the regions that are chosen."""
-        return np.c_[self.odds, self._rivals, against_others(self.features, self.belief**2)].astype(np.float32)
+        """Each region's odds, those of its rivals, and how it compares with the chosen regions."""
+        return np.c_[self.odds, self._rivals, against_others(self.features, self.belief**2)].astype(
+            np.float32
+        )
 
     @cached_property
     def _rivals(self) -> np.ndarray:
@@ -109,7 +111,9 @@ class Proposals:
     def explained(self, larger: bool = False, share: float = _RIVAL_SHARES[0]) -> np.ndarray:
         """Over each region's pixels, the mean chance of the likeliest clearly smaller, or larger, region."""
         sizes, chances = 1 / self.areas if larger else self.areas, expit(self.odds.astype(float))
-        return _best_below(*self._rows, self.leaf_areas, chances, sizes, np.argsort(sizes), share) / self.areas
+        return (
+            _best_below(*self._rows, self.leaf_areas, chances, sizes, np.argsort(sizes), share) / self.areas
+        )
 
     @cached_property
     def areas(self) -> np.ndarray:
@@ -142,7 +146,9 @@ def described(history: list[Round], members: sparse.csr_array) -> Proposals:
     section = sums[:, :1] ** (1 - 1 / len(graph.steps))
     support = np.c_[outline @ walls / np.maximum(rims[:, :1], 1e-9), inner @ walls[:, :6] / section]
     features = np.c_[region_features(sums, rims, graph.steps), np.log(support + 0.01)]
-    return Proposals(members, features.astype(np.float32), np.zeros(len(features)), graph.sums[:, EXTENT].copy())
+    return Proposals(
+        members, features.astype(np.float32), np.zeros(len(features)), graph.sums[:, EXTENT].copy()
+    )
 
 
 def proposed(graph: RegionGraph, nodes: sparse.csr_array, border: Network) -> Proposals:

@@ -6,7 +6,6 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from ..._kernels import in_threads
 from ..instances import Instances
 from ..intensity import normalised
 from ..masks import tree_around
@@ -19,6 +18,7 @@ from .proposals import Proposals, described, proposed
 _TRIAL_LEAVES = 1500  # readings are first tried on so many leaves
 _CONTENDER = 0.2  # and followed up if they reach this share of the best one's merit
 _SIZE_SPREAD = 0.25  # of the log of the diameter, about a size that the user gave
+_ALIKE = 0.97  # the correlation from which two channels show the same
 _SURE = 2.0  # log odds
 _MOST_VOUCHED = 8.0
 _SAME = 0.7  # the overlap from which two masks agree on an object
@@ -55,7 +55,7 @@ class Readings:
             leaves, none = self._busiest_leaves(), sparse.csr_array((0, _TRIAL_LEAVES))
             merits = np.array([_scored(graph.cropped(leaves), none).merit for graph in self._graphs])
             contenders = contenders[merits + 1 >= _CONTENDER * merits.max()]
-        return max((self[reading] for reading in contenders), key=lambda found: found.merit)
+        return max((self[reading] for reading in contenders.tolist()), key=lambda found: found.merit)
 
     def of_size(self, diameter: float) -> Proposals:
         """The candidates, given that the objects are about this wide, in the units of the spacing."""
@@ -90,7 +90,10 @@ class Readings:
 
     def _busiest_leaves(self) -> np.ndarray:
         """The leaves around the place with the most edges."""
-        centres, edges = self.tree.leaf_moments.centroid, sum(g.sums[:, SLOPES.start + 1] for g in self._graphs)
+        centres, edges = (
+            self.tree.leaf_moments.centroid,
+            self._graphs[0].sums[:, SLOPES.start + 1],
+        )
         windows = [
             np.argpartition(np.square(centres - centre).sum(1), _TRIAL_LEAVES)[:_TRIAL_LEAVES]
             for centre in centres[:: len(centres) // 40]
@@ -103,9 +106,14 @@ def _scored(graph: RegionGraph, nodes: sparse.csr_array) -> Proposals:
 
 
 def _voted(graphs: list[RegionGraph], ids: np.ndarray) -> Proposals:
-    """The objects of rival masks. The more masks have one, and the better the image shows it, the likelier."""
-    masks = [grouping(np.unique(np.r_[0, own], return_inverse=True)[1][1:], len(ids) + 1)[1:] for own in ids.T]
-    members, scorers = sparse.vstack([mask[np.diff(mask.indptr) > 0] for mask in masks], "csr"), fitted_scorers()
+    """The objects of rival masks: the likelier the more masks have one, and the better it looks."""
+    masks = [
+        grouping(np.unique(np.r_[0, own], return_inverse=True)[1][1:], len(ids) + 1)[1:] for own in ids.T
+    ]
+    members, scorers = (
+        sparse.vstack([mask[np.diff(mask.indptr) > 0] for mask in masks], "csr"),
+        fitted_scorers(),
+    )
     options = [described(list(rounds(graph, scorers.border)), members).rescored(scorers) for graph in graphs]
     found = max(options, key=lambda option: option.merit)
     if not len(found.odds):
@@ -127,7 +135,8 @@ def _pictures(tree: Tree) -> list[np.ndarray]:
         return planes
     means = tree.leaf_moments.mean - tree.leaf_moments.mean.mean(0)
     means /= np.linalg.norm(means, axis=0) + 1e-30
-    alike, own = np.abs(means.T @ means) > 0.97, []
+    alike = np.abs(means.T @ means) > _ALIKE
+    own: list[int] = []
     for channel in np.flatnonzero(alike.diagonal()):
         if not alike[channel, own].any():
             own.append(channel)

@@ -1,8 +1,8 @@
 """Fit the scorers on generated pictures: `python -m napari_regionmatch.tree.cut.training`."""
 
 import json
-from dataclasses import replace
 from collections.abc import Callable
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
@@ -46,13 +46,20 @@ def scene(seed: int) -> Scene:
         steps = np.array([between(rng, max(radius / 10, 1), radius / 3) if rng.random() < 0.85 else 1, 1, 1])
         shape = (int(min(6 * radius / steps[0], 40)), *(int(np.clip(7 * radius, 64, 144)),) * 2)
     else:
-        radius, steps = between(rng, *{"neurites": (12, 45), "membranes": (7, 80)}.get(kind, (4, 45))), np.ones(2)
+        radius, steps = (
+            between(rng, *{"neurites": (12, 45), "membranes": (7, 80)}.get(kind, (4, 45))),
+            np.ones(2),
+        )
         shape = (int(np.clip(14 * radius, 160, 560)),) * 2
     labels = specimen(kind, shape, radius, steps, rng)
     if not labels.any():
         return scene(seed + _PICTURES * len(_MIX))
     image = picture(kind, labels, radius, steps, seed, rng)
-    fill = float(np.median(image) if rng.random() < 0.5 else image.min() - rng.integers(2) * between(rng, 0.3, 12) * image.std())
+    fill = float(
+        np.median(image)
+        if rng.random() < 0.5
+        else image.min() - rng.integers(2) * between(rng, 0.3, 12) * image.std()
+    )
     if kind == "membranes" and rng.random() < 0.5:
         image[ndi.maximum_filter(labels, rng.integers(3, 15)) == 0] = fill
     if len(shape) == 2 and rng.random() < 0.3:
@@ -79,7 +86,9 @@ def border_examples(seen: Scene, scorer: Network | None, rng: np.random.Generato
         targets.append(parted)
         # Large regions are few, and mistakes between them cost most.
         sizes = step.graph.sums[step.graph.ends[rows], EXTENT].min(1) ** (1 / len(step.graph.steps))
-        weights.append(np.minimum(sizes, 40) * (purity**4 + 1e-3) * len(step.odds) / len(rows) * (0.3 + parted))
+        weights.append(
+            np.minimum(sizes, 40) * (purity**4 + 1e-3) * len(step.odds) / len(rows) * (0.3 + parted)
+        )
     return _sampled(np.concatenate(features), np.concatenate(targets), np.concatenate(weights), rng)
 
 
@@ -100,12 +109,16 @@ def regions_of(seen: Scene, scorer: Network, inverted: bool) -> tuple[Proposals,
     return found, np.interp(best, _FITS, (0, 1))
 
 
-def _sampled(features: np.ndarray, targets: np.ndarray, weights: np.ndarray, rng: np.random.Generator) -> Examples:
+def _sampled(
+    features: np.ndarray, targets: np.ndarray, weights: np.ndarray, rng: np.random.Generator
+) -> Examples:
     rows = np.argsort(rng.exponential(size=len(weights)) / weights)[:_ROWS]
     return features[rows], targets[rows]
 
 
-def fit(examples: list[Examples], epochs: int, rng: np.random.Generator, hidden: tuple[int, ...] = _HIDDEN) -> Network:
+def fit(
+    examples: list[Examples], epochs: int, rng: np.random.Generator, hidden: tuple[int, ...] = _HIDDEN
+) -> Network:
     """Minimise the cross-entropy with Adam. The features' standardisation ends up in the first layer."""
     features, targets = (np.concatenate(part).astype(np.float32) for part in zip(*examples))
     middle, spread = features.mean(0), features.std(0) + 0.01
@@ -117,7 +130,9 @@ def fit(examples: list[Examples], epochs: int, rng: np.random.Generator, hidden:
     count = epochs * len(features) // _BATCH
     for step in range(count):
         rows, rate = rng.integers(len(features), size=_BATCH), 0.004 * (1 - step / count)
-        *inputs, odds = Network(layers).activations(features[rows] + jitter[rng.integers(_BATCH * 63) :][:_BATCH])
+        *inputs, odds = Network(layers).activations(
+            features[rows] + jitter[rng.integers(_BATCH * 63) :][:_BATCH]
+        )
         errors = (expit(odds) - targets[rows, None]) / _BATCH
         for layer, values, mean, square in reversed(list(zip(layers, inputs, means, squares))):
             slope = np.vstack([values.T @ errors, errors.sum(0)]) + 1e-4 * layer
@@ -141,18 +156,29 @@ def fit_border(scenes: list[Scene], rng: np.random.Generator) -> Network:
     return fit(second + [border_examples(seen, scorer, rng) for seen in scenes], 12, rng)
 
 
-def fit_regions(known: list[tuple[Proposals, np.ndarray]], rng: np.random.Generator) -> tuple[Network, Network]:
+def fit_regions(
+    known: list[tuple[Proposals, np.ndarray]], rng: np.random.Generator
+) -> tuple[Network, Network]:
     """The scorers of a region by itself and among the others, from what `regions_of` gave."""
 
     def examples(features_of: Callable[[Proposals], np.ndarray]) -> list[Examples]:
-        return [_sampled(features_of(p), fits, np.exp(1.5 * p.log_sizes.clip(0, 4)), rng) for p, fits in known if len(fits)]
+        return [
+            _sampled(features_of(p), fits, np.exp(1.5 * p.log_sizes.clip(0, 4)), rng)
+            for p, fits in known
+            if len(fits)
+        ]
 
     alone = fit(examples(lambda found: found.features), 16, rng)
-    return alone, fit(examples(lambda found: replace(found, odds=alone(found.features)).in_context()), 8, rng, _HIDDEN[1:])
+    return alone, fit(
+        examples(lambda found: replace(found, odds=alone(found.features)).in_context()), 8, rng, _HIDDEN[1:]
+    )
 
 
 def save(scorers: Scorers, path: Path) -> None:
-    rounded = {name: [x.astype(float).round(4).tolist() for x in net.layers] for name, net in scorers._asdict().items()}
+    rounded = {
+        name: [x.astype(float).round(4).tolist() for x in net.layers]
+        for name, net in scorers._asdict().items()
+    }
     path.write_text(json.dumps(rounded, separators=(",", ":")) + "\n")
 
 
