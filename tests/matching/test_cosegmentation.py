@@ -10,6 +10,8 @@ from benchmarks import objects as benchmark
 from benchmarks.objects import Pair, cell_f1, identities, link_f1
 from napari_regionmatch.matching.cosegmentation.joint_cut import cut_together
 from napari_regionmatch.registration.judge import Refusal
+from napari_regionmatch.registration.moving_least_squares import Warp
+from napari_regionmatch.registration.region_pose import is_coherent
 from napari_regionmatch.samples import cell_pair
 
 
@@ -205,3 +207,11 @@ def test_bad_evidence_is_named(options, message):
 def test_the_benchmark_runs(capsys):
     benchmark.main(["--pairs", "1", "--only", "H&E"])
     assert "cells_together" in capsys.readouterr().out
+
+
+def test_only_pairs_that_their_neighbours_foretell_are_coherent():
+    cells, _, centres = sheet()
+    tree, rng = rm.build_tree(labels=cells[..., 0]), np.random.default_rng(0)
+    for scatter, expected in [(1, True), (12, False)]:
+        moved = centres + rng.normal(0, scatter, centres.shape)
+        assert is_coherent(Warp.fit(moved, centres, np.ones(len(centres)), np.eye(2)), tree) == expected

@@ -16,6 +16,7 @@ from .pixels.dense_flow import DenseFlow, grid_points, grid_shape, through
 from .pixels.pyramid import pixel_size
 
 _ERROR = 0.08  # how far the map errs, as a share of the distance to the nearest paired object
+_COHERENT = 0.25  # chance pairs miss by nearly half the distance between neighbours
 _MOST_POINTS = 20_000
 
 
@@ -24,6 +25,16 @@ def objects_alone(tree: Tree) -> Tree:
     if not tree.n_masks:
         return replace(tree_of_objects(tree, tree.readings.best), image=None)
     return tree_around([Instances.of(tree.label_image())], tree.spacing, None)
+
+
+def is_coherent(warp: Warp, b: Tree) -> bool:
+    """Whether the other pairs foretell where each object lands, to well within its distance from the next.
+
+    Any two crowds can be paired loosely. That may do for masks, but not once the pixels have disagreed.
+    """
+    misses = np.linalg.norm(warp.at(warp.sources, np.arange(len(warp.sources)))[0] - warp.targets, axis=1)
+    gaps = nearest(KDTree(b.moments.centroid[b.mask_index >= 0]), warp.targets, 2)[0][:, -1]
+    return bool(2 * np.count_nonzero(misses < _COHERENT * gaps) >= len(misses))
 
 
 def flow_of(warps: Sequence[Warp], a: Tree, b: Tree) -> DenseFlow:

@@ -249,14 +249,16 @@ def _by_pixels(problem: Problem) -> Registration | Refusal:
 
 def _by_cuts(problem: Problem) -> Registration | None:
     """The map between the objects that each image shows by itself."""
-    from .region_pose import flow_of, objects_alone
+    from .region_pose import flow_of, is_coherent, objects_alone
 
     a, b = in_threads(objects_alone, (problem.a, problem.b))
     found = register(Problem.whole(a, b, problem.settings))
     if isinstance(found, Refusal):
         return None
-    flow = flow_of([piece.warp() for piece in found.pieces], a, b)
-    return Registration(flow=replace(flow, probability=found.pieces[0].probability))
+    warps = [piece.warp() for piece in found.pieces]
+    if not (problem.settings.tracking or is_coherent(warps[0], b)):
+        return None
+    return Registration(flow=replace(flow_of(warps, a, b), probability=found.pieces[0].probability))
 
 
 def _by_own_images(problem: Problem, a: Cloud, b: Cloud) -> Registration | None:

@@ -73,7 +73,7 @@ class Proposals:
 
     @property
     def merit(self) -> float:
-        """The summed diameters of the sure objects. Counts would favour specks, and areas the gaps between."""
+        """The summed diameters of the sure objects. Counts would favour specks, and areas the gaps."""
         return float(self.belief**2 @ np.exp(self.log_sizes))
 
     def rescored(self, scorers: Scorers, prior: np.ndarray | float = 0) -> "Proposals":

@@ -137,7 +137,7 @@ def _pictures(tree: Tree) -> list[np.ndarray]:
     means /= np.linalg.norm(means, axis=0) + 1e-30
     alike = np.abs(means.T @ means) > _ALIKE
     own: list[int] = []
-    for channel in np.flatnonzero(alike.diagonal()):
+    for channel in np.flatnonzero(alike.diagonal()).tolist():
         if not alike[channel, own].any():
             own.append(channel)
     return [np.mean(planes, 0), *(planes[k] for k in own[:_MOST_CHANNELS] if len(own) > 1)]
