@@ -66,7 +66,8 @@ def test_faint_walls_are_found_with_the_other_images_help():
     faint = (cells.min(-1) * 7 + cells.max(-1) * 3) % 5 == 0
     nested = rm.match(noisy(walls, 1), noisy(walls * np.where(faint, 0.035, 1), 2))
     alone = cut_together(nested.tree_a, nested.tree_b, None)[1].label_image()
-    assert cell_f1(nested.objects().labels()[1], cells[..., 0]) > cell_f1(alone, cells[..., 0]) + 0.03
+    errors = [1 - cell_f1(labels, cells[..., 0]) for labels in (alone, nested.objects().labels()[1])]
+    assert errors[1] < errors[0] / 2
 
 
 def test_a_new_wall_is_a_division():
@@ -215,3 +216,8 @@ def test_only_pairs_that_their_neighbours_foretell_are_coherent():
     for scatter, expected in [(1, True), (12, False)]:
         moved = centres + rng.normal(0, scatter, centres.shape)
         assert is_coherent(Warp.fit(moved, centres, np.ones(len(centres)), np.eye(2)), tree) == expected
+
+
+def test_flat_shapes_without_noise_are_objects(pair):
+    images = [100 * (mask > 0) for mask in pair.masks]
+    assert link_f1(rm.match(*images).objects(), pair) > 0.85

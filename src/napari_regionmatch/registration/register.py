@@ -22,6 +22,7 @@ if TYPE_CHECKING:  # imported on demand: masks seldom need it
     from .pixels.dense_flow import DenseFlow
 
 PINS_ALONE = "The pose rests on the pinned pairs alone: the rest agrees no better than chance would"
+_OVERRULES_PIXELS = 0.99  # the probability that a pose from regions needs, once the pixels have found none
 _UNCONFIRMED = 0.5  # the probability of such a pose
 
 
@@ -253,7 +254,7 @@ def _by_cuts(problem: Problem) -> Registration | None:
 
     a, b = in_threads(objects_alone, (problem.a, problem.b))
     found = register(Problem.whole(a, b, problem.settings))
-    if isinstance(found, Refusal):
+    if isinstance(found, Refusal) or found.pieces[0].probability < _OVERRULES_PIXELS:
         return None
     warps = [piece.warp() for piece in found.pieces]
     if not (problem.settings.tracking or is_coherent(warps[0], b)):

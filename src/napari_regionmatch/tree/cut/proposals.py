@@ -18,6 +18,7 @@ LEAST_ODDS = -1.0  # a region that is likelier than this to be an object is bett
 _LARGEST = 0.6  # of the image
 _HOPELESS = -7.0
 _FEWEST_PEERS = 8
+_LEAST_SPREADS = (0.12, 0.08, 0.5)  # of each feature in FORM, however alike the objects are
 _MOST_SURPRISE = 2.5
 _VARIED = 0.35  # the spread of log diameters at which there is hardly a typical object
 _RIVAL_SHARES = (0.75, 0.3)  # of a region's area: a half or less, and a detail
@@ -91,7 +92,7 @@ class Proposals:
         if likely.sum() < _FEWEST_PEERS:
             return 0.0
         misses = np.abs(forms - np.median(forms[likely], axis=0))
-        spreads = 1.48 * np.median(misses[likely], axis=0) + 0.03
+        spreads = np.maximum(1.48 * np.median(misses[likely], axis=0), _LEAST_SPREADS)
         surprise = np.log1p((misses / spreads) ** 2 / 4).sum(1)
         gain = np.maximum(np.median(surprise[likely]) - surprise, -_MOST_SURPRISE)
         return gain / (1 + (spreads[LOG_SIZE] / _VARIED) ** 4)

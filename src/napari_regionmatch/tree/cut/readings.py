@@ -7,8 +7,9 @@ import numpy as np
 from scipy import sparse
 
 from ..instances import Instances
-from ..intensity import normalised
+from ..intensity import noise_of, normalised
 from ..masks import tree_around
+from ..relief import blurred
 from ..tree import Tree
 from .agglomeration import rounds
 from .cues import EXTENT, SLOPES, RegionGraph, grouping, leaf_graph
@@ -19,6 +20,7 @@ _TRIAL_LEAVES = 1500  # readings are first tried on so many leaves
 _CONTENDER = 0.2  # and followed up if they reach this share of the best one's merit
 _SIZE_SPREAD = 0.25  # of the log of the diameter, about a size that the user gave
 _ALIKE = 0.97  # the correlation from which two channels show the same
+_NOISELESS, _GRAIN = 1e-5, 0.02  # of the range
 _SURE = 2.0  # log odds
 _MOST_VOUCHED = 8.0
 _SAME = 0.7  # the overlap from which two masks agree on an object
@@ -84,8 +86,8 @@ class Readings:
         if self.tree.n_leaves == 1:
             return []
         if self.tree.guide is not None:
-            return [leaf_graph(self.tree, normalised(self.tree.guide[..., None])[0])]
-        graphs = [leaf_graph(self.tree, picture) for picture in _pictures(self.tree)]
+            return [leaf_graph(self.tree, _natural(normalised(self.tree.guide[..., None])[0]))]
+        graphs = [leaf_graph(self.tree, _natural(picture)) for picture in _pictures(self.tree)]
         return [*graphs, *(graph.inverted() for graph in graphs)]
 
     def _busiest_leaves(self) -> np.ndarray:
@@ -125,6 +127,15 @@ def _voted(graphs: list[RegionGraph], ids: np.ndarray) -> Proposals:
     # The masks may show what the scorers know nothing of, so the image only ranks them.
     looks = np.clip(found.odds - np.median(found.odds), -2 * _SURE, 2 * _SURE) / 2
     return replace(found, odds=looks + np.log((votes + 1) / (len(masks) - votes + 1)))
+
+
+def _natural(picture: np.ndarray) -> np.ndarray:
+    """A drawing or a saturated map with a little blur and noise, lest flat objects pass for padding."""
+    if noise_of(picture) > _NOISELESS:
+        return picture
+    return blurred(picture, 0.7) + _GRAIN * np.random.default_rng(0).standard_normal(
+        picture.shape, np.float32
+    )
 
 
 def _pictures(tree: Tree) -> list[np.ndarray]:
