@@ -17,6 +17,7 @@ from .network import Network, Scorers
 LEAST_ODDS = -1.0  # a region that is likelier than this to be an object is better kept than dropped
 _LARGEST = 0.6  # of the image
 _HOPELESS = -7.0
+_LONE = 0.9  # the discount on the largest object, which may be the whole specimen
 _FEWEST_PEERS = 8
 _LEAST_SPREADS = (0.12, 0.08, 0.5)  # of each feature in FORM, however alike the objects are
 _MOST_SURPRISE = 2.5
@@ -75,7 +76,8 @@ class Proposals:
     @property
     def merit(self) -> float:
         """The summed diameters of the sure objects. Counts would favour specks, and areas the gaps."""
-        return float(self.belief**2 @ np.exp(self.log_sizes))
+        shares = self.belief**2 * np.exp(self.log_sizes)
+        return float(shares.sum() - _LONE * shares.max(initial=0))
 
     def rescored(self, scorers: Scorers, prior: np.ndarray | float = 0) -> "Proposals":
         """Score, cut, learn from the cut what the objects are like, and score again."""
