@@ -26,7 +26,7 @@ VERSION = 1
 Fields = dict[str, Any]
 
 _PAIRS = ("links", "pinned", "rejected")
-_TREE = ("leaves", "parents", "labels", "objects", "image", "node_levels")
+_TREE = ("leaves", "parents", "labels", "objects", "image", "guide", "alternatives", "node_levels")
 _WAYS = ("forward", "backward")
 
 
@@ -124,6 +124,8 @@ def _tree(arrays: dict[str, Any], side: str) -> Tree:
         leaf_moments=Moments(arrays[f"{side}/moments"], spacing),
         image=arrays.get(f"{side}/image"),
         node_levels=arrays.get(f"{side}/node_levels"),
+        guide=arrays.get(f"{side}/guide"),
+        alternatives=arrays.get(f"{side}/alternatives"),
         **{name: arrays[f"{side}/{name}"] for name in ("parents", "labels", "objects")},
     )
     # Compiled loops do not check their indices.

@@ -6,6 +6,7 @@ from .._kernels import kernel
 from .merging import Hierarchy
 
 _ALIKE = 0.9  # a node with more than this share of an ancestor's area is nearly the same region
+_NO_COST = 1e-3  # stands in for 0 in a ratio
 _SEPARATE = 0.5  # the least persistence of a region that lies alone on the background
 
 
@@ -26,7 +27,8 @@ def pruned(
     kept = np.r_[parents[:first] >= first, distinct[first:]]
     kept[-1] = True
     numbers = nearest_kept(parents, kept)
-    lives = np.log(costs.clip(least_cost, costs[costs < np.inf].max(initial=least_cost)))
+    least = max(least_cost, _NO_COST)
+    lives = np.log(costs.clip(least, costs[costs < np.inf].max(initial=least)))
     persistence = lives[parents] - lives
     if first > len(parents) - joins or joins == max_nodes:  # leaves that the budget made prove nothing
         persistence[:first] = 0

@@ -32,8 +32,7 @@ def tree_of_image(
     image: np.ndarray, spacing: tuple[float, ...], max_nodes: int | None, segmenter: str
 ) -> Tree:
     """`image` has its channels last."""
-    shape, ndim = image.shape[:-1], image.ndim - 1
-    steps = np.r_[(1.0,) * (3 - ndim), np.divide(spacing, min(spacing))]
+    ndim, steps = image.ndim - 1, _steps(spacing)
     smooth, padding, knees, noise = _prepared(image, steps)
     relief = SEGMENTERS[segmenter](smooth, steps)
     basins, sinks = basins_of(relief, steps)
@@ -48,11 +47,34 @@ def tree_of_image(
     budget = max_nodes or max(shown // _PIXELS_PER_NODE[ndim], _LEAST_BUDGET)
     least_cost = max(np.clip(_VISIBLE, _WITHIN_NOISE[ndim] * noise, _BEYOND_NOISE * noise), _ROUNDING)
     leaf_of, parents, persistence = pruned(hierarchy, budget, least_cost)
-    leaves, count = _renumbered(basins, leaf_of[region_of]).reshape(shape), int(leaf_of.max()) + 1
-    moments = Moments.of_leaves(leaves, count, spacing, image)
-    objects = np.empty((count, 0), np.int32)
-    tree = Tree(shape, parents, spacing, moments, np.arange(len(parents)), objects, image, leaves)
-    background = int(leaf_of[0]) if empty.any() and count > 1 else -1
+    background = int(leaf_of[0]) if empty.any() and len(parents) > 1 else -1
+    leaves = _renumbered(basins, leaf_of[region_of])
+    return _tree(image, spacing, leaves, parents, persistence, background)
+
+
+def tree_of_pieces(image: np.ndarray, spacing: tuple[float, ...], pieces: np.ndarray, count: int) -> Tree:
+    """The tree of an image whose leaves are given, numbered from 0."""
+    steps = _steps(spacing)
+    smooth = _prepared(image, steps)[0]
+    graph = graph_of(as_volume(pieces), count, relief_of(smooth, steps), smooth, steps)
+    return _tree(image, spacing, pieces, *pruned(merged(graph, len(spacing)), 2 * count, -1)[1:])
+
+
+def _steps(spacing: tuple[float, ...]) -> np.ndarray:
+    return np.r_[(1.0,) * (3 - len(spacing)), np.divide(spacing, min(spacing))]
+
+
+def _tree(
+    image: np.ndarray,
+    spacing: tuple[float, ...],
+    leaves: np.ndarray,
+    parents: np.ndarray,
+    persistence: np.ndarray,
+    background: int = -1,
+) -> Tree:
+    leaves, count = leaves.reshape(image.shape[:-1]), int(parents[:-1].min(initial=len(parents)))
+    moments, objects = Moments.of_leaves(leaves, count, spacing, image), np.empty((count, 0), np.int32)
+    tree = Tree(leaves.shape, parents, spacing, moments, np.arange(len(parents)), objects, image, leaves)
     return replace(tree, node_levels=natural_levels(tree, persistence, background))
 
 

@@ -10,7 +10,7 @@ from ..default_weights import DEFAULT_WEIGHTS, PATH
 from .fit_defaults import known_objects, refitted
 from .image_simulation import known_images, refitted_on_images
 
-KNOWN_PAIRS = {"objects": (known_objects, refitted, 360), "nodes": (known_images, refitted_on_images, 90)}
+KNOWN_PAIRS = {"objects": (known_objects, refitted, 630), "nodes": (known_images, refitted_on_images, 90)}
 
 
 def main(argv: list[str] | None = None) -> None:
@@ -18,7 +18,7 @@ def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=KNOWN_PAIRS, help="fit one of the two sets of weights")
     parser.add_argument("--pairs", type=int, help="how many pairs to generate")
-    parser.add_argument("--rounds", type=int, default=2)
+    parser.add_argument("--rounds", type=int, default=1)
     parser.add_argument("--out", default=PATH)
     args, weights = parser.parse_args(argv), dict(DEFAULT_WEIGHTS)
     for kind in [args.only] if args.only else KNOWN_PAIRS:

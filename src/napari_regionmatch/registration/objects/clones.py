@@ -18,7 +18,7 @@ from ..transforms import rotations
 from .cloud import Cloud, ball_radius
 from .student_t import log_density
 
-_KEPT = {2: (1.5, 1.5, 1.2), 3: (1.5, 1.2)}  # clones for each cell, in each round of merging
+_KEPT = {2: (1.3, 1.3, 1.3, 0.8), 3: (1.5, 1.2)}  # clones for each cell, in each round of merging
 _UNEQUAL = 1.0  # the log ratio of sisters' sizes, at most
 # What counts against a merger, in log odds: notches in its outline, a ragged or a long shape, unequal
 # parts, and the costs of those parts. A young wall ends at right angles on an old one, and leaves no notch.
@@ -133,7 +133,7 @@ def _adjacent(some: sparse.csr_array, others: sparse.csr_array, cells: Cloud) ->
 
 
 def _support(cells: Cloud) -> np.ndarray:
-    """(n, directions) how far each cell reaches, if they form a sheet in a plane: this fixes its convex hull."""
+    """(n, directions) how far each cell of a flat sheet reaches, which fixes its convex hull."""
     tree = cells.tree
     if tree.ndim > 2 or not (tree.has_pixels and cells.is_packed):
         return np.zeros((len(cells), 0))

@@ -1,4 +1,4 @@
-"""Guesses at a pose that lays mothers on clones, where the tissue may have grown more one way than another."""
+"""Guesses at a pose that lays mothers on clones, in tissue that may have grown unevenly."""
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -12,13 +12,13 @@ _GROWTH = 0.95, 3.2  # of lengths
 _FLAT = 1.5
 _UPRIGHT_SEEDS = {2: 3000, 3: 40_000}
 _STARTS = 16  # mothers that upright seeds start from
-_CENTRAL_CLONES, _CENTRAL_MOTHERS = {2: 900, 3: 300}, 1500
-_TRIANGLE_SEEDS = 2500
+_CENTRAL_CLONES, _CENTRAL_MOTHERS = {2: 1800, 3: 300}, 1500
+_TRIANGLE_SEEDS = 3000
 _SIDES = 0.3  # how much a triangle's own proportions count, which uneven growth changes
 
 
 def upright(mothers: Cloud, clones: Clones) -> Seeds:
-    """Without a turn: central mothers on central clones, grown along the specimen's longest axes or along all."""
+    """Without a turn: central mothers on central clones, grown along the longest axes or all."""
     ndim, axes = mothers.tree.ndim, np.linalg.eigh(np.cov(mothers.points.T))[1]
     widths = np.ptp(mothers.points @ axes, axis=0) + mothers.pitch
     # A file of cells grows along itself, and a sheet or a dome within its layers.

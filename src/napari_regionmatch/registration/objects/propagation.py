@@ -25,7 +25,7 @@ from .triangle_hashing import Seeds
 
 _SCREENED = 40  # objects that a seed is screened on
 _STEPS = 50_000  # objects between chances to cancel
-# How partners are expected to differ until the first pairs tell: in pitches, and against strangers' variances.
+# How partners are expected to differ until the first pairs tell: in pitches, and against strangers.
 _FIRST_MISS, _SIZE_KEPT, _SHAPE_KEPT = 0.16, 0.3, 0.4
 _OF_CLONES = np.array([0.1, 0.06]) ** 2  # position and log radius: among so many, a loose fit says nothing
 _SNUG = 2.5  # nats for the typical pair
@@ -109,8 +109,9 @@ def _objects(cloud: Cloud) -> Objects:
 
 def _targets(a: Cloud, b: Cloud) -> Targets:
     chance = chance_variances(a, b)
-    chance[1] = min(chance[1], max(shape_variance_by_size(a), shape_variance_by_size(b)))
     if isinstance(b, Clones):
+        # A clone's size says how many cells it has, and so much about its shape.
+        chance[1] = min(chance[1], max(map(shape_variance_by_size, (a, b.cells))))
         chance[0], guess = ANY_SIZE, np.r_[_OF_CLONES, _SHAPE_KEPT * chance[1]]
     else:
         chance = np.minimum(chance, np.maximum(*map(neighbour_variances, (a, b))))
