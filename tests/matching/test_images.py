@@ -14,10 +14,12 @@ from napari_regionmatch.matching.confidence import decide
 from napari_regionmatch.matching.default_weights import DEFAULT_WEIGHTS
 from napari_regionmatch.matching.learning import image_simulation
 from napari_regionmatch.matching.nodes.node_pass import NodePass
+from napari_regionmatch.matching.selection import conflicts
 from napari_regionmatch.problem import Problem
 from napari_regionmatch.samples import cell_pair
 from napari_regionmatch.settings import Settings
 from napari_regionmatch.tree.levels import levels
+from napari_regionmatch.tree.links import linked_groups
 
 
 @cache
@@ -199,9 +201,12 @@ def test_learned_weights_replace_the_defaults_by_name():
 
 
 def test_without_the_hierarchy_pairs_need_not_nest():
-    _, a, b, _ = solved()
-    nested = rm.match(a, b, model=SimpleNamespace(weights={"descendants": 0, "ancestors": 0}))
-    assert rm.match(a, b, hierarchy=False).score > nested.score
+    _, a, b, _ = solved(nested=True)
+
+    def clashes(matching):
+        return conflicts(*linked_groups(a, b, matching.links)[:2]).nnz
+
+    assert clashes(rm.match(a, b, hierarchy=False)) > clashes(rm.match(a, b)) == 0
 
 
 def test_empty_background_is_not_paired():

@@ -56,6 +56,7 @@ def decide(candidates: Candidates, problem: Problem) -> Decision:
     if candidates.approximate:  # rivals with nearly the same outlines do not take from each other
         chances[useful] = expit(scores[useful])
         gains = chances * np.exp(-candidates.caution) - (1 - chances)  # what is won if right, lost if wrong
+        gains *= 1 + scores.clip(0, _CERTAIN) / _CERTAIN  # of two that are both right, the better
     else:
         chances[useful] = BeliefGraph(candidates.a[useful], candidates.b[useful]).marginals(scores[useful])
         gains = (holds @ (chances @ holds - _WORTH_LISTING) + chances / 100) * (chances > _REMOTE)

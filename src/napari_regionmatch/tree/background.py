@@ -27,6 +27,8 @@ _FAINT, _FAINT_PATCHES = 2.0, 3  # standard deviations that mark an object, if s
 _PERSISTENT = 1.5  # times the cost of splitting it, which it costs to join a faint object to the ground
 _REACHED = 1 / 3  # the share of all that is level with it which the ground holds in one piece
 _COLOUR = np.array([1, 0.5, 0.5])  # cameras and JPEG keep hue more coarsely than lightness
+_STRAY_LIGHT = 0.007  # of the specimen's usual contrast
+_SOFT = 0.3  # the least share of its outline along which a glow has no edge
 _GLOW = 0.1  # of the specimen's contrast
 _ALONE = 0.75  # the share of a faint object's outline that is on the ground; a glow clings to its source
 _BRIGHTEST = 0.97  # the quantile of the specimen's patches that gives its contrast
@@ -84,12 +86,17 @@ def empty_basins(
     places = averager @ (np.stack(np.unravel_index(sinks, basins.shape), 1) / basins.shape) - 0.5
     gains = _COLOUR if len(knees) == len(_COLOUR) else 1
     shading, spread = _shading(values * gains, places, sums[1:, AREA], on_frame[1:])
+    # In a very clean image the ground is as uneven as the specimen's stray light makes it.
+    strays = np.abs(values * gains - shading).max(1)
+    apart = strays > _STRAY * spread
+    if apart.any():
+        spread = max(spread, _STRAY_LIGHT * np.average(strays[apart], weights=sums[1:, AREA][apart]))
     residuals, overall = ((own * gains - shading) / spread for own in (values, means))
     ground = _ground(Graph(sums[1:], ends[inner] - 1, borders[inner]), residuals, overall, on_frame[1:])
     if not ground.any():
         return padded
-    empty = np.r_[False, ground][patch_of]
-    return padded | (empty & ~_faint_objects(graph, hierarchy, residuals[patch_of - 1], area * empty))
+    empty, residuals = np.r_[True, ground][patch_of], np.r_[0 * residuals[:1], residuals][patch_of]
+    return padded | (empty & ~_faint_objects(graph, hierarchy, residuals, area * empty))
 
 
 def _faint_objects(
@@ -143,9 +150,11 @@ def _ground(patches: Graph, residuals: np.ndarray, overall: np.ndarray, frame: n
     if reached(within & low).max() < _REACHED * sums[level, AREA].sum():
         return nothing
     # The glow around a specimen is dim beside it, and has no edge.
-    dim = level | (strays < _GLOW * contrast)
+    calm = min(np.quantile(heights[within & low], 1 - _FLOOR), _WALL * floor + _ROUNDING)
+    soft = np.bincount(ends.ravel(), np.repeat(borders[:, 0] * ((heights < calm) - _SOFT), 2), len(sums)) > 0
+    dim = level | (soft & (strays < _GLOW * contrast))
     gradual = np.ptp(strays[ends], axis=1) < np.maximum(2 * _STRAY, strays[ends].max(1) / 2)
-    glow = dim[ends].all(1) & gradual & unwalled & (heights < np.quantile(heights[within & low], 1 - _FLOOR))
+    glow = dim[ends].all(1) & gradual & unwalled & (heights < calm)
     ground, plain = reached(within & low | glow) > 0, np.abs(overall).max(1) < _STRAY
     # One step further lie nooks between objects, and flaws that are too slight to show in the means.
     ground[ends[within & ground[ends].any(1) & (unwalled & (heights < edge) | plain[ends].all(1))]] = True
