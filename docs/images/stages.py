@@ -19,7 +19,7 @@ HERE, SIDE = Path(__file__).parent, 320
 def rgb(*channels):
     """One grey channel, or red, green and blue."""
     planes = [stretched(channel.astype(float)) for channel in channels]
-    return np.dstack(planes * (3 // len(planes))).astype(np.uint8)
+    return np.dstack(planes * (3 // len(planes)))
 
 
 def outlined(tree, nodes, numbers):

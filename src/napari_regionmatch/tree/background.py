@@ -69,7 +69,7 @@ def empty_basins(
     """
     count, area, parents = len(sinks), graph.sums[:, AREA], hierarchy.parents
     padded = 2 * np.bincount(basins[padding], minlength=count) > area * basins.size / area.sum()
-    joins = min(count - 1, np.count_nonzero(~padding) // _PATCH)
+    joins = min(count - 1, int(np.count_nonzero(~padding)) // _PATCH)
     if joins < _FEWEST_PATCHES or padded.all():
         return padded
     # Patch 0 is the padding, which counts as part of the frame.

@@ -43,7 +43,7 @@ def tree_of_image(
     if empty.any():
         region_of = np.cumsum(~empty) * ~empty
         hierarchy = merged(graph.contracted(region_of), ndim, background=0)
-    shown = padding.size - np.count_nonzero(padding)
+    shown = padding.size - int(np.count_nonzero(padding))
     budget = max_nodes or max(shown // _PIXELS_PER_NODE[ndim], _LEAST_BUDGET)
     least_cost = max(np.clip(_VISIBLE, _WITHIN_NOISE[ndim] * noise, _BEYOND_NOISE * noise), _ROUNDING)
     leaf_of, parents, persistence = pruned(hierarchy, budget, least_cost)

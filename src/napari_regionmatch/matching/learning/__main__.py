@@ -2,6 +2,7 @@
 
 import argparse
 import json
+from collections.abc import Callable
 
 import numpy as np
 
@@ -10,7 +11,10 @@ from ..default_weights import DEFAULT_WEIGHTS, PATH
 from .fit_defaults import known_objects, refitted
 from .image_simulation import known_images, refitted_on_images
 
-KNOWN_PAIRS = {"objects": (known_objects, refitted, 630), "nodes": (known_images, refitted_on_images, 90)}
+KNOWN_PAIRS: dict[str, tuple[Callable, Callable, int]] = {
+    "objects": (known_objects, refitted, 630),
+    "nodes": (known_images, refitted_on_images, 90),
+}
 
 
 def main(argv: list[str] | None = None) -> None:

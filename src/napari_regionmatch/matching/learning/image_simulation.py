@@ -73,7 +73,7 @@ def _some_of(candidates: Candidates, rng: Generator) -> Candidates:
 def followed(pair: ImagePair, problem: Problem) -> DenseFlow:
     """The map that the pixels give from the true affine, which stands in for a search that succeeded."""
     at = scattered(problem.b.shape, skipped=np.isnan(pair.sources[0]))
-    terms = np.c_[pair.sources[:, *at].T, np.ones(len(at[0]))]
+    terms = np.c_[np.moveaxis(pair.sources, 0, -1)[at], np.ones(len(at[0]))]
     matrix = np.linalg.lstsq(terms, np.c_[np.transpose(at), terms[:, -1]], rcond=None)[0].T
     return follow(weighed(Proposal(Affine(matrix), 1), *next(renderings(problem.a, problem.b))))
 
@@ -106,7 +106,7 @@ def sections(rng: Generator, side: int = 448, gap: float | None = None) -> Image
     kept = np.exp(-12 * gap**2 / np.array(_SCALES))[:, None, None]
     near, other = (np.array([[_noise(shape, s, rng) for s in _SCALES] for _ in range(3)]) for _ in "ab")
     near, other = near.astype(np.float32), (kept * near + np.sqrt(1 - kept**2) * other).astype(np.float32)
-    mixes = rng.dirichlet(np.ones(len(_SCALES)), 3) * np.power(_SCALES, [[1.0], [0], [-1]])
+    mixes = rng.dirichlet(np.ones(len(_SCALES)), 3) * np.power(_SCALES, [[1.0], [0.0], [-1.0]])
     mixes /= np.linalg.norm(mixes, axis=1, keepdims=True)
     density, wall = rng.uniform(-0.5, 1), rng.uniform(0.2, 0.8)
     stains, images = rng.uniform(0.1, 1, (3, 3)), []

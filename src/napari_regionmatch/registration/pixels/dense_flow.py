@@ -292,7 +292,7 @@ def joined(first: DenseFlow, second: DenseFlow, extent: np.ndarray) -> DenseFlow
     """One flow for two pieces that moved apart: each holds where it is the better supported."""
     second = second.on_grid(first.field.step, extent)
     support = np.stack([np.sqrt(first.precision), np.sqrt(second.precision)], -1)
-    support = sum(share * _smoothed(support, sigma) for sigma, share in _PIECE_SAY.items())
+    support = np.sum([share * _smoothed(support, sigma) for sigma, share in _PIECE_SAY.items()], 0)
     taken = support[..., 1] > support[..., 0]
     targets = np.where(taken.reshape(-1, 1), second.field(first.points), first.field(first.points))
     return through(
