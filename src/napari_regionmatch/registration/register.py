@@ -22,8 +22,8 @@ if TYPE_CHECKING:  # imported on demand: masks seldom need it
     from .pixels.dense_flow import DenseFlow
 
 PINS_ALONE = "The pose rests on the pinned pairs alone: the rest agrees no better than chance would"
-_OVERRULES_PIXELS = 0.99  # the probability that a pose from regions needs, once the pixels have found none
 _UNCONFIRMED = 0.5  # the probability of such a pose
+_OVERRULES_PIXELS = 0.99  # the probability that a pose from regions needs, once the pixels have found none
 
 
 class Piece(NamedTuple):
@@ -113,7 +113,12 @@ def register(problem: Problem) -> Registration | Refusal:
     """Find the map between two trees, and how probable it is."""
     if not (problem.a.n_masks and problem.b.n_masks):
         found = _by_pixels(problem)
-        return (_by_cuts(problem) or found) if found is Refusal.UNRELATED else found
+        found = (_by_cuts(problem) or found) if found is Refusal.UNRELATED else found
+        if found in (Refusal.UNRELATED, Refusal.AMBIGUOUS) and problem.settings.tracking:
+            from .pixels.pixel_search import flow_in_place
+
+            return Registration(flow=flow_in_place(problem))
+        return found
     levels = sorted(object_levels(problem), key=lambda level: -min(map(len, level)))
     if not levels:
         return Refusal.NO_OBJECTS
@@ -236,15 +241,13 @@ def _by_pins(problem: Problem) -> Registration | None:
 
 
 def _by_pixels(problem: Problem) -> Registration | Refusal:
-    from .pixels.pixel_search import flow_in_place, pinned_flow, search_pixels
+    from .pixels.pixel_search import pinned_flow, search_pixels
 
     flow = search_pixels(problem)
     if not isinstance(flow, Refusal):
         return Registration(flow=flow)
     if flow in (Refusal.UNRELATED, Refusal.AMBIGUOUS) and (pinned := pinned_flow(problem)):
         return Registration(flow=replace(pinned, probability=_UNCONFIRMED), warning=PINS_ALONE)
-    if flow in (Refusal.UNRELATED, Refusal.AMBIGUOUS) and problem.settings.tracking:
-        return Registration(flow=flow_in_place(problem))
     return flow
 
 
