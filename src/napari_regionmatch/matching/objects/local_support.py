@@ -11,7 +11,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from ...tree.neighbours import nearest
-from .comparison import COVERED, GroupComparison
+from .comparison import COVERED, TANGLE, GroupComparison
 from .variation import Variation
 
 _NEIGHBOURS, _ROUNDS = 8, 4
@@ -49,10 +49,9 @@ class LocalSupport:
         """Each object's chance of lying in tissue that both show."""
         pairs = self.pairs
         luck = (pairs.extra > 0) * (_MERGER_COST + _MEMBER_COST * np.minimum(pairs.extra, _MOST_COSTLY))
-        fits, looseness = np.exp(np.minimum(self.variation.whole - pairs.ndim * luck, 20)), 1.0
-        if pairs.placement.has_outlines and len(fits):
-            fits += pairs.nested * (pairs.extra == 0) * (pairs.iou > _PIECE)  # as likely as by chance
-            looseness = float(np.interp(np.median(self.variation.slip), _LOOSE, (0, 1)))
+        fits = np.exp(np.minimum(self.variation.whole - pairs.ndim * luck, 20))
+        fits += pairs.nested * (pairs.extra == 0) * (pairs.iou > _PIECE)  # as likely as by chance
+        looseness = float(np.interp(self.variation.usual_slip, _LOOSE, (0, 1)))
         return [
             self._spread(side, fits @ members, looseness) for side, members in enumerate(pairs.groups.members)
         ]
@@ -127,8 +126,11 @@ class LocalSupport:
         """The chance that the map holds at each object, given the candidates' final `chances`."""
         placement = self.pairs.placement
         # At a seam, a cut cell and a piece of the other tissue look just like a split.
-        seams = chances * self.disputed * (1 - self.variation.firm)
-        doubts = [seams @ members for members in self.pairs.groups.members]
+        seams = np.minimum(2 * self.disputed, 1) * (1 - self.variation.firm)
+        # And where outlines are loose, any misfit among neighbours looks like a recut.
+        loose = self.variation.usual_slip > _LOOSE[0]
+        suspect = chances * np.maximum(seams, (self.pairs.kinds == TANGLE) * loose)
+        doubts = [suspect @ members for members in self.pairs.groups.members]
         doubts[0] = np.maximum(doubts[0], self._slipped(chances))
         for near, far in ((0, 1), (1, 0)) if all(map(np.any, unlinked)) else ():
             # Unlinked objects that face each other without support may be partners that the map has missed.
@@ -155,4 +157,5 @@ class LocalSupport:
         doubt = (matched - best)[around].sum(1) / (matched[around].sum(1) + 1)
         moved = ((placement.bodies[0].centre - placement.a.points) ** 2).sum(1)
         noise = self.pairs.ndim * np.median(self.variation.move_variance)
-        return moved / (moved + noise) * np.tanh((doubt / _CONFUSED) ** 2)
+        # In a packed sheet, one wrong link displaces the next whatever the map does.
+        return np.maximum(moved / (moved + noise), placement.a.is_packed) * np.tanh((doubt / _CONFUSED) ** 2)

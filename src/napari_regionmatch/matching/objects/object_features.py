@@ -91,7 +91,13 @@ class ObjectFeatures:
             "support": np.log(support.at_candidates),
             "edge": pairs.at_edge * 1.0,
             "members": pairs.extra,
-            "rarity": frequency(pairs, self.later, overrun(pairs, support.surveyed), 1 - support.disputed),
+            "rarity": frequency(
+                pairs,
+                self.later,
+                overrun(pairs, support.surveyed),
+                1 - support.disputed,
+                self.variation.usual_slip,
+            ),
             "room": self.variation.spread,
         }
 

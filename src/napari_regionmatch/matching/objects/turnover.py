@@ -14,23 +14,33 @@ _LOST, _SEEN = np.array([0.5, 1.5]), np.array([10, 5])  # away from the border, 
 # side is known, both are mostly faults of segmentation, so their counts must prove themselves in every pass.
 _UNNATURAL = 0.5
 # Where a packed tissue closes over the cells that leave it, most look as if one neighbour had swallowed them.
-_ABSORBED = 4.0  # such seeming fusions, for each cell that plainly left
-_LEAST_FUSED = 0.02
+_ABSORBED = 6.0  # such seeming fusions, for each cell that plainly left
+_YIELDING = 0.1, 0.14  # the slips between which outlines begin to give way enough for that
+_LEAST_FUSED, _LEAST_REAL = 0.003, 0.3
 _NO_BIAS = 5  # objects of the usual size, among those of each fate
 
 
 def frequency(
-    pairs: GroupComparison, later: int | None, overrun: list[float], counted: np.ndarray
+    pairs: GroupComparison, later: int | None, overrun: list[float], counted: np.ndarray, slip: float
 ) -> np.ndarray:
-    """(K,) the log of the share of groups that have each candidate's numbers of objects."""
+    """(K,) the log of the share of groups that have each candidate's numbers of objects.
+
+    `counted` says how far each candidate counts, and `slip` is the usual one.
+    """
+    yielding = np.interp(slip, _YIELDING, (0, 1))
     chances, brood = pairs.chances, np.where(pairs.kinds == TANGLE, 1, pairs.groups.sizes.max(0))
     counts = np.zeros((4, brood.max(initial=2) + 1))
     np.add.at(counts, (pairs.kinds, brood), chances * counted)
+    made_up = np.full(4, _BROODS_OF_TWO)
     for side, kind in enumerate((MERGE, SPLIT)):
+        if side == later:
+            continue
         # Strangers on both sides may overlap by chance. A surplus on one has left the tissue, or entered it.
-        surplus = max(overrun[side] - overrun[1 - side], 0)
-        seeming = min(overrun) + _ABSORBED * surplus if side != later else 0
-        counts[kind] *= max(1 - seeming / (counts[kind].sum() + 1), _LEAST_FUSED)
+        surplus, count = yielding * max(overrun[side] - overrun[1 - side], 0), counts[kind].sum() + 1
+        counts[kind] *= max(1 - min(overrun) / count, _LEAST_REAL) * max(
+            1 - _ABSORBED * surplus / count, _LEAST_FUSED
+        )
+        made_up[kind] *= max(np.exp(-(surplus**2) / (sum(overrun) + 1)), _LEAST_FUSED)
     if later is not None:
         counts[(SPLIT, MERGE)[later]] *= _UNNATURAL
         # In a recording, it is by division that objects get more.
@@ -39,7 +49,7 @@ def frequency(
     counts[ONE_TO_ONE, 1] += _SINGLES
     # Any misfit can pass for a recut, so their own count is not believed. A recut both cuts and joins.
     counts[TANGLE, 1] = _TANGLES * (counts[[SPLIT, MERGE]].sum(1).min() + _BROODS_OF_TWO / 10)
-    counts[[SPLIT, MERGE], 2] += _BROODS_OF_TWO
+    counts[[SPLIT, MERGE], 2] += made_up[[SPLIT, MERGE]]
     with np.errstate(divide="ignore"):
         steps = np.arange(counts.shape[1]) * np.log(_ONE_MORE)
         smoothed = np.logaddexp.accumulate(np.log(counts) - steps, axis=1) + steps

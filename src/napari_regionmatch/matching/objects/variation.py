@@ -178,6 +178,15 @@ class Variation:
         variance = self._variance((1 - np.minimum(covered, 1)) ** 2, 1, _SLIP**2, radii=radii, trend=-2)
         return np.sqrt(variance).clip(_LEAST_SLIP, 1)
 
+    @property
+    def usual_slip(self) -> float:
+        """1 for objects without outlines."""
+        return (
+            float(np.median(self.slip))
+            if self.pairs.placement.has_outlines and len(self.pairs.groups)
+            else 1.0
+        )
+
     def _likeness(self, squared: np.ndarray, freedom: int, by_chance: float, least: float) -> np.ndarray:
         variance = self._variance(squared, freedom, by_chance) + least**2
         return log_density(squared, variance, freedom) - log_density(
