@@ -1,7 +1,8 @@
 """What a matching method is given."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,7 +10,32 @@ from numpy.typing import ArrayLike
 from .settings import Settings
 from .tree.build import build_tree
 from .tree.links import no_links
+from .tree.regions import Regions
 from .tree.tree import Tree
+
+
+class Prior(NamedTuple):
+    """What the other steps of a series showed of one mask's objects, as counts to add to this step's.
+
+    Attributes
+    ----------
+    groups : (3,) array
+        One-to-one pairs, splits and merges.
+    lost, seen : (2, 2) arrays
+        For A and for B, away from the border and at it: the objects without a partner, and all objects.
+    moves, move_variance : float
+        A number of moves, and their variance along one axis, in squared radii.
+    """
+
+    groups: np.ndarray = np.zeros(3)
+    lost: np.ndarray = np.zeros((2, 2))
+    seen: np.ndarray = np.zeros((2, 2))
+    moves: float = 0.0
+    move_variance: float = 0.0
+
+    def swapped(self) -> "Prior":
+        return self._replace(groups=self.groups[[0, 2, 1]], lost=self.lost[::-1], seen=self.seen[::-1])
+
 
 APPEARANCE_NODES = 100
 
@@ -28,6 +54,10 @@ class Problem:
         Learned weights, by feature name, that replace the method's own.
     backward : bool
         The sides have been swapped, so that `a` is the user's B.
+    priors : dict
+        For each mask, what the rest of a series suggests.
+    evidence : callable or None
+        The log odds that other frames add to pairs of regions. It takes the user's A first.
     """
 
     a: Tree
@@ -39,6 +69,14 @@ class Problem:
     rejected: np.ndarray = field(default_factory=no_links)
     weights: dict[str, float] = field(default_factory=dict)
     backward: bool = False
+    priors: dict[int, Prior] = field(default_factory=dict)
+    evidence: Callable[[Regions, Regions], np.ndarray] | None = None
+
+    def log_odds(self, a: Regions, b: Regions) -> np.ndarray | float:
+        """The `evidence` for pairing each region of `a` with that of `b`."""
+        if self.evidence is None:
+            return 0.0
+        return self.evidence(b, a) if self.backward else self.evidence(a, b)
 
     @property
     def may_merge(self) -> tuple[bool, bool]:
@@ -63,6 +101,7 @@ class Problem:
             pinned=self.pinned[:, ::-1],
             rejected=self.rejected[:, ::-1],
             backward=not self.backward,
+            priors={level: prior.swapped() for level, prior in self.priors.items()},
         )
 
 

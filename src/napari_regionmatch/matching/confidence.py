@@ -52,6 +52,7 @@ class Decision(NamedTuple):
 def decide(candidates: Candidates, problem: Problem) -> Decision:
     """The consistent candidates, beside the pinned pairs, whose links are most probable."""
     scores, (links, holds) = candidates.scores(problem.weights), candidates.distinct_links
+    scores = scores + problem.log_odds(candidates.a, candidates.b)
     useful, chances = np.flatnonzero(candidates.permitted(problem) & (scores > _HOPELESS)), 0 * scores
     if candidates.approximate:  # rivals with nearly the same outlines do not take from each other
         chances[useful] = expit(scores[useful])

@@ -1,11 +1,12 @@
 """The two sides of each candidate, with the chance that the previous pass gave it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
+from ...problem import Prior
 from .object_candidates import Groups
 from .placement import Bodies, Placement
 
@@ -21,6 +22,7 @@ class GroupComparison:
     placement: Placement
     groups: Groups
     chances: np.ndarray
+    prior: Prior = field(default_factory=Prior)
 
     @property
     def ndim(self) -> int:

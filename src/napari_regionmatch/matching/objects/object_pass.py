@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from ...problem import Problem
+from ...problem import Prior, Problem
 from ...progress import report
 from ...registration.mapping import Mapping
 from ...registration.moving_least_squares import Warp, as_field, as_mapping, owners
@@ -113,7 +113,8 @@ class ObjectPass:
             placement = Placement.of(near, far, self.warps, anchors, pixels)
             believed = believed if len(believed.chances) else Believed.by_nearness(placement)
             groups = propose(placement, believed, self._pinned(placement).groups, self.problem.may_merge)
-            pairs = GroupComparison(placement, groups, believed.carried_to(groups))
+            prior = self.problem.priors.get(a.mask_index[near.nodes[0]], Prior())
+            pairs = GroupComparison(placement, groups, believed.carried_to(groups), prior)
             features.append(
                 ObjectFeatures(pairs, int(not self.problem.backward) if settings.tracking else None)
             )

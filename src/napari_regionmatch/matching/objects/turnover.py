@@ -34,6 +34,7 @@ def frequency(pairs: GroupComparison, later: int | None, shared: list[np.ndarray
     if later is not None:  # in a recording, it is by division that objects get more
         births, surplus = counts[(MERGE, SPLIT)[later]], np.diff(pairs.groups.counts)[0] * (2 * later - 1)
         births[2] += max(surplus - births[1:] @ np.arange(len(births) - 1), 0)
+    counts[[0, SPLIT, MERGE], [1, 2, 2]] += pairs.prior.groups
     counts[:, 1] += _SINGLES, 0, 0, _TANGLES
     counts[[SPLIT, MERGE], 2] += _BROODS_OF_TWO
     with np.errstate(divide="ignore"):
@@ -57,9 +58,8 @@ def loss_rates(pairs: GroupComparison, side: int, shared: np.ndarray, later: int
     """Each object's chance of having no partner, if it lies in `shared` tissue."""
     edge, sizes = pairs.placement.at_edge[side].astype(int), _standard_sizes(pairs, side)
     lost = shared * (1 - pairs.matched[side])
-    rates = (np.bincount(edge, lost, 2) * [_UNNATURAL if side == later else 1, 1] + _LOST) / (
-        np.bincount(edge, shared, 2) + _SEEN
-    )
+    losses = (np.bincount(edge, lost, 2) + pairs.prior.lost[side]) * [_UNNATURAL if side == later else 1, 1]
+    rates = (losses + _LOST) / (np.bincount(edge, shared, 2) + pairs.prior.seen[side] + _SEEN)
     bias = (lost * (1 - edge)) @ sizes / (lost @ (1 - edge) + _NO_BIAS)
     return expit(logit(rates[edge]) + (1 - edge) * bias * (sizes - bias / 2))
 

@@ -57,7 +57,9 @@ class Variation:
         found, count = (((pairs.chances * values) @ members)[around].sum(1) for values in (excess, 1))
         usual = pairs.shrunk_mean(excess, pairs.kinds == ONE_TO_ONE, 1, 3)
         local = pairs.mean(0, (found + _PATIENCE * usual) / (count + _PATIENCE))
-        return squared, variance * local * np.where(pairs.kinds == ONE_TO_ONE, 1, of_mergers / usual)
+        borrowed = pairs.prior.moves / (pairs.prior.moves + pairs.chances.sum() + 1)
+        variance = (1 - borrowed) * variance * local + borrowed * pairs.prior.move_variance * typical**2
+        return squared, variance * np.where(pairs.kinds == ONE_TO_ONE, 1, of_mergers / usual)
 
     @property
     def move_variance(self) -> np.ndarray:
