@@ -1,8 +1,9 @@
 from .collection.clustering import Clustering as Clustering
 from .collection.clustering import cluster_images as cluster_images
-from .collection.series import Series as Series
-from .collection.series import match_series as match_series
-from .collection.series_files import write_series as write_series
+from .collection.series.files import write_series as write_series
+from .collection.series.series import Series as Series
+from .collection.series.series import load_series as load_series
+from .collection.series.series import match_series as match_series
 from .collection.slides.match_slides import match_slides as match_slides
 from .collection.slides.slide import Slide as Slide
 from .dispatch import match as match

@@ -8,7 +8,7 @@ import secrets
 import shutil
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -94,7 +94,11 @@ def write_text(path: FilePath, text: str) -> None:
 
 
 def write_archive(
-    path: FilePath, kind: str, version: int, header: Mapping[str, Any], arrays: Mapping[str, "np.ndarray"]
+    path: FilePath,
+    kind: str,
+    version: int,
+    header: Mapping[str, Any],
+    arrays: Mapping[str, "np.ndarray"] | Iterable[tuple[str, "np.ndarray"]],
 ) -> None:
     """Save a JSON header and named arrays as a zip file, which `numpy.load` can also open.
 
@@ -108,8 +112,9 @@ def write_archive(
         zipfile.ZipFile(scratch, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as zip_,
     ):
         zip_.writestr(_HEADER, text)
-        for name, array in zip(arrays, map(np.asarray, arrays.values())):
+        for name, values in arrays.items() if isinstance(arrays, Mapping) else arrays:
             report("Saving")
+            array = np.asarray(values)
             zip_.compression = zipfile.ZIP_DEFLATED if _compressible(array) else zipfile.ZIP_STORED
             with zip_.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, array, allow_pickle=False)
@@ -123,28 +128,26 @@ def _compressible(array: "np.ndarray") -> bool:
 
 @contextmanager
 def read_archive(
-    path: FilePath, kind: str, version: int
-) -> Iterator[tuple[dict[str, Any], dict[str, "np.ndarray"]]]:
+    path: FilePath, kind: str, version: int, *, piecemeal: bool = False
+) -> Iterator[tuple[dict[str, Any], Mapping[str, "np.ndarray"]]]:
     """Give the header and arrays of an archive of this `kind`, in a format up to `version`.
 
     A missing, foreign, truncated or newer file raises a ValueError that says which it is. So does a
     KeyError, IndexError, TypeError or ValueError from the block that unpacks it.
-    """
-    import numpy as np
 
+    Each array is read when the block asks for it. If the block keeps only a few at a time, `piecemeal` lets
+    the limit on the size hold for each, instead of for all.
+    """
     path = existing(path)
     try:
         with _open_zip(path, kind) as zip_:
             header = json.loads(zip_.read(_HEADER)) if _HEADER in zip_.namelist() else {}
             _check(header, path, kind, version)
-            if sum(member.file_size for member in zip_.infolist()) > MAX_ARCHIVE_BYTES:
+            if (max if piecemeal else sum)(
+                member.file_size for member in zip_.infolist()
+            ) > MAX_ARCHIVE_BYTES:
                 raise _Refused(f"{path} unpacks to more than the limit of {MAX_ARCHIVE_BYTES >> 30} GB.")
-            arrays = {
-                name.removesuffix(".npy"): np.lib.format.read_array(zip_.open(name), allow_pickle=False)
-                for name in zip_.namelist()
-                if name.endswith(".npy")
-            }
-        yield header, arrays
+            yield header, _Arrays(zip_)
     except _Refused as refusal:
         raise ValueError(*refusal.args) from None
     except KeyError as error:
@@ -168,6 +171,23 @@ def existing(path: FilePath) -> Path:
     if not Path(path).exists():
         raise ValueError(f"There is no file {path}.")
     return Path(path)
+
+
+class _Arrays(Mapping[str, "np.ndarray"]):
+    def __init__(self, archive: zipfile.ZipFile) -> None:
+        self._archive = archive
+        self._members = {name[:-4]: name for name in archive.namelist() if name.endswith(".npy")}
+
+    def __getitem__(self, name: str) -> "np.ndarray":
+        import numpy as np
+
+        return np.lib.format.read_array(self._archive.open(self._members[name]), allow_pickle=False)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._members)
+
+    def __len__(self) -> int:
+        return len(self._members)
 
 
 class _Refused(Exception):

@@ -117,7 +117,7 @@ class Settings:
         write_text(path, "\n".join(lines))
 
     @classmethod
-    def load(cls, path: FilePath) -> "Settings":
+    def load(cls, path: FilePath, defaults: "Settings | None" = None) -> "Settings":
         """Read lines of `name: value`. A setting that the file leaves out keeps its default."""
         import yaml
 
@@ -139,7 +139,7 @@ class Settings:
                 whole = int in choices(cls.__annotations__.get(plain_name(key.value)))
                 if whole and re.fullmatch(r"0\d+|\d+:\d+|\d{1,3}\.000", str(node.value)):
                     raise ValueError(f"Write {key.value} in plain digits, not as {node.value}.")
-            return cls().updated(unquoted)
+            return (defaults or cls()).updated(unquoted)
         except (yaml.YAMLError, ValueError, TypeError) as error:
             raise ValueError(f"In the settings file {path}: {' '.join(str(error).split())}") from error
 

@@ -71,14 +71,15 @@ def add_settings(parser: argparse.ArgumentParser, only: Collection[str] | None =
         else:
             how = {"type": str.lower, "choices": [word for word in allowed if isinstance(word, str)] or None}
         default = {True: "on", False: "off"}[bool(field.default)] if bool in allowed else field.default
+        default = "on for time points of one file, else off" if field.name == "tracking" else default
         text = f"{about.get(field.name, '')} Default: {default}.".replace("%", "%%")
         group.add_argument(f"--{field.name.replace('_', '-')}", default=None, help=text, **how)
 
 
-def settings_from(args: argparse.Namespace) -> Settings:
-    """The settings file, overridden by the options."""
+def settings_from(args: argparse.Namespace, defaults: Settings | None = None) -> Settings:
+    """The defaults, overridden by the settings file, and then by the options."""
     given = {field.name: getattr(args, field.name, None) for field in fields(Settings)}
-    base = Settings.load(args.settings) if args.settings else Settings()
+    base = Settings.load(args.settings, defaults) if args.settings else defaults or Settings()
     return base.updated({name: value for name, value in given.items() if value is not None})
 
 

@@ -5,11 +5,13 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ..settings import Settings
 from .options import inputs_from, settings_from
 from .status import say
 
 if TYPE_CHECKING:
     from ..collection.pairs import JobOptions
+    from ..collection.series.series import Series
     from ..io.outputs import ResultFolder
     from ..matching.result import Matching
 
@@ -26,7 +28,8 @@ def add_results(parser: argparse.ArgumentParser, *, matches: bool = True, table:
         action="extend",
         default=[],
         metavar="NAME",
-        help="more files: report, comparison, masks, warped, affine, landmarks, rois, geojson, geff, or all",
+        help="more files: report, comparison, masks, warped, affine, landmarks, rois, geojson, geff, "
+        "lineage, morphographx, or all",
     )
     for side in "ab":
         text = f"your own measurements of {side.upper()}'s objects, to join on by id"
@@ -59,6 +62,7 @@ def job_from(args: argparse.Namespace) -> "JobOptions":
         export_words(args),
         getattr(args, "id_column", None),
         getattr(args, "overwrite", False),
+        settings_from(args, Settings(tracking=True)).tracking,
     )
 
 
@@ -85,6 +89,13 @@ def announce(matching: "Matching", out: "ResultFolder", skipped: dict[str, str])
         say(f"Warning: {caution}.")
     for name, why in skipped.items():
         say(f"No {EXPORTS[name].file}. {why}")
+    announce_earlier(out)
+
+
+def announce_series(series: "Series", out: "ResultFolder", problems: list[str]) -> None:
+    """`announce` for a series."""
+    cautions = [f"Warning: {caution}." for caution in series.cautions()]
+    say("\n".join([f"{series.summary(cautions=False)}. Results are in {out.path}", *cautions, *problems]))
     announce_earlier(out)
 
 

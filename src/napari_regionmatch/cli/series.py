@@ -1,18 +1,20 @@
 """Give each object one identity across a series of days, rounds or sections.
 
 Masks come as files in order, as one folder, or as one stack. Images and tables come in the same way.
+The time points of one stack are tracked as a movie. For a movie in separate files, add --tracking.
 
 examples:
   regionmatch series day1_masks.tif day2_masks.tif day3_masks.tif --out results
   regionmatch series rounds --images rounds --export aligned --out results
-  regionmatch series movie_masks.tif --images movie.tif --out results
+  regionmatch series movie_masks.tif --images movie.tif --export ctc --out results
 """
 
 import argparse
 from pathlib import Path
+from typing import Any
 
 from . import options
-from .results import ID_COLUMN_HELP, add_model, announce_earlier, job_from
+from .results import ID_COLUMN_HELP, add_model, announce_series, job_from
 from .status import say
 
 
@@ -41,9 +43,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--export",
-        choices=["aligned"],
+        choices=["aligned", "ctc"],
+        action="append",
+        default=[],
         dest="extra",
-        help="also write everything warped onto the first image",
+        help="also write everything warped onto the first image, or the Cell Tracking Challenge's files",
     )
     add_model(parser)
     options.add_workers(parser)
@@ -54,11 +58,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from dataclasses import replace
 
-    from ..collection.series import match_series
-    from ..collection.series_files import series_files, series_inputs, write_series
+    from ..collection.series.files import series_files, series_inputs, write_series
+    from ..collection.series.series import match_series
+    from ..collection.series.stored_trees import PixelStore
     from ..collection.workers import parallel_map
     from ..io.images import FilePart
     from ..io.outputs import ResultFolder
+    from ..io.sources import FileSource
 
     part, job = FilePart.parse(**options.axes_from(args)), job_from(args)
     sources, tables = series_inputs(args.labels, args.images, args.tables, part, as_typed=args.as_typed)
@@ -67,16 +73,20 @@ def run(args: argparse.Namespace) -> None:
         say(f"In the order of their names: {', '.join(map(str, masks))}. To keep yours, add --as-typed.")
     read = [*(path for source in sources for path in source.paths), *tables, args.model, args.settings]
     out = ResultFolder(args.out, filter(None, read))
-    out.check(series_files(len(sources), bool(args.extra)))
-    loaded = parallel_map(
-        lambda source: source.load(job.settings), sources, stage="Reading", workers=args.workers
-    )
+    aligned, ctc, store = "aligned" in args.extra, "ctc" in args.extra, PixelStore()
+    out.check(series_files(len(sources), aligned, ctc))
+
+    def load(source: FileSource) -> tuple[Any, dict[str, Any]]:
+        tree, about = source.load(job.settings)
+        return store.keep(tree), about
+
+    loaded = parallel_map(load, sources, stage="Reading", workers=args.workers)
     series = match_series(
         [tree for tree, _ in loaded],
         names=[about["name"] for _, about in loaded],
         gap=args.gap,
         model=job.model,
-        settings=job.settings,
+        settings=job.settings_for(*sources),
         scheduler=args.scheduler,
         workers=args.workers,
     )
@@ -85,7 +95,5 @@ def run(args: argparse.Namespace) -> None:
         say("Only some files state their pixel size, so measurements mix pixels and micrometres.")
     channels = [about["channels"] for _, about in loaded]
     series = replace(series, unit=units.pop() if len(units) == 1 else "", channels=channels)
-    problems = write_series(series, out, tables=tables, id_column=args.id_column, aligned=bool(args.extra))
-    cautions = [f"Warning: {caution}." for caution in series.cautions()]
-    say("\n".join([f"{series.summary(cautions=False)}. Results are in {args.out}", *cautions, *problems]))
-    announce_earlier(out)
+    problems = write_series(series, out, tables=tables, id_column=args.id_column, aligned=aligned, ctc=ctc)
+    announce_series(series, out, problems)

@@ -186,7 +186,9 @@ def _fingerprints(pair: FilePair, job: JobOptions, checksums: dict[Path, tuple[s
     weights = job.model and sorted(job.model.weights.items())
     tables = [path and checksums[path][1] for path in (pair.table_a, pair.table_b)]
     return (
-        _digest([files, parts, pair.pinned, pair.rejected, asdict(job.settings), weights]),
+        _digest(
+            [files, parts, pair.pinned, pair.rejected, asdict(job.settings_for(pair.a, pair.b)), weights]
+        ),
         _digest([tables, job.id_column, sorted(job.names)]),
     )
 

@@ -37,16 +37,27 @@ class FilePair:
 
 @dataclass(frozen=True)
 class JobOptions:
-    """How pairs are matched, and what is written beside the result file, the table and the overview."""
+    """How pairs are matched, and what is written beside the result file, the table and the overview.
+
+    With `track_frames`, time points of one file are matched with `tracking`.
+    """
 
     settings: Settings = field(default_factory=Settings)
     model: Weighted | None = None
     exports: tuple[str, ...] = ()
     id_column: str | None = None
     overwrite: bool = False
+    track_frames: bool = False
 
     def __post_init__(self) -> None:
         export_names(self.exports)
+
+    def settings_for(self, *sources: FileSource) -> Settings:
+        """The settings for matching these with each other."""
+        times = {source.part.time for source in sources} - {None}
+        files = {tuple(path.resolve() for path in source.paths) for source in sources}
+        movie = len(files) == 1 and len(times) == len(sources) and self.settings.method == "layout"
+        return replace(self.settings, tracking=True) if movie and self.track_frames else self.settings
 
     @property
     def names(self) -> list[str]:
@@ -65,7 +76,8 @@ def match_pair(pair: FilePair, job: JobOptions) -> Matching:
             raise ValueError(f"There is nothing for {side}: give an image, masks, or both.")
     (a, about_a), (b, about_b) = in_threads(lambda source: source.load(job.settings), (pair.a, pair.b))
     metadata = pair_metadata(about_a, about_b, job.settings)
-    found = match(a, b, settings=job.settings, model=job.model, pinned=pair.pinned, rejected=pair.rejected)
+    settings = job.settings_for(pair.a, pair.b)
+    found = match(a, b, settings=settings, model=job.model, pinned=pair.pinned, rejected=pair.rejected)
     return replace(found, metadata=metadata)
 
 

@@ -20,6 +20,7 @@ from .comparison import compare
 from .geff import write_geff
 from .landmarks import write_affine, write_landmarks
 from .measurements import measured_table, measurements
+from .morphographx import write_heat_map, write_parents
 from .outputs import ResultFolder
 from .pictures import overview, write_picture
 from .report import write_report
@@ -132,6 +133,20 @@ EXPORTS = {
     "geojson-a": Export("regions_a.geojson", "QuPath objects of A", partial(write_geojson, side="a")),
     "geojson-b": Export("regions_b.geojson", "QuPath objects of B", partial(write_geojson, side="b")),
     "geff": Export("links.geff", "A GEFF graph, for tracking tools", _write_graph),
+    "lineage": Export(
+        "child_to_parent.csv",
+        "The lineage, with each mother's growth and daughters",
+        lambda found, path: write_table(path, found.lineage()),
+    ),
+    "morphographx-parents": Export("mgx_parents.csv", "Parents, for MorphoGraphX", write_parents),
+    "morphographx-growth": Export(
+        "mgx_growth.csv", "A heat map of growth, for MorphoGraphX", partial(write_heat_map, name="growth")
+    ),
+    "morphographx-daughters": Export(
+        "mgx_daughters.csv",
+        "A heat map of daughters, for MorphoGraphX",
+        partial(write_heat_map, name="daughters"),
+    ),
 }
 
 

@@ -30,13 +30,33 @@ class LayerPlacement:
         """Where the layer that was matched lay; for a result from a script, at the origin."""
         letter, spacing = "ab"[side], (matching.tree_a, matching.tree_b)[side].spacing
         if saved := matching.metadata.get(f"placement_{letter}"):
-            scale, translate, affine = (
-                np.array(saved[name], float) for name in ("scale", "translate", "affine")
-            )
-            return cls(scale, translate, affine, tuple(saved["units"]), tuple(saved["axis_labels"]))
-        unit = matching.metadata.get(f"unit_{letter}")
+            return cls.from_json(saved)
+        return cls.at_origin(spacing, matching.metadata.get(f"unit_{letter}"))
+
+    @classmethod
+    def at_origin(cls, spacing: tuple[float, ...], unit: str | None) -> "LayerPlacement":
         units = (unit,) * len(spacing) if unit in _LENGTHS else None
         return cls(np.array(spacing), np.zeros(len(spacing)), np.eye(len(spacing) + 1), units)
+
+    @classmethod
+    def from_json(cls, saved: dict[str, Any]) -> "LayerPlacement":
+        scale, translate, affine = (np.array(saved[name], float) for name in ("scale", "translate", "affine"))
+        return cls(scale, translate, affine, tuple(saved["units"]), tuple(saved["axis_labels"]))
+
+    def stacked(
+        self, scale: float = 1, translate: float = 0, unit: str = "pixel", label: str = "image"
+    ) -> "LayerPlacement":
+        """Behind one more axis."""
+        ndim, affine = len(self.scale), np.eye(len(self.affine) + 1)
+        affine[1:, 1:] = self.affine
+        units, labels = self.units or ("pixel",) * ndim, self.axis_labels or "zyx"[-ndim:]
+        return LayerPlacement(
+            np.r_[scale, self.scale],
+            np.r_[translate, self.translate],
+            affine,
+            (unit, *units),
+            (label, *labels),
+        )
 
     def to_json(self) -> dict[str, Any]:
         """As plain lists, for `Matching.metadata`."""

@@ -14,6 +14,7 @@ from ..registration.mapping import Mapping
 from ..settings import Settings
 from ..tree.links import joined_sets, no_links
 from ..tree.tree import Tree
+from .lineage import lineage_table
 from .storage import Fields, digests, read_fields, write_fields
 from .unmatched_patches import UnmatchedPatch, find_patches
 
@@ -129,6 +130,16 @@ class Matching:
         With `nodes`, the columns `node_a` and `node_b` give the trees' nodes too, -1 for none.
         """
         return self._rows.copy() if nodes else self._rows.drop(columns=["node_a", "node_b"])
+
+    def lineage(self) -> pd.DataFrame:
+        """One row for each object of B that has a partner: the `child`, and its `parent` in A.
+
+        `daughters` counts the parent's partners, and `growth` is their area, or volume, over her own, by
+        the trees' spacing. Both may be too low `at_border`, where an image cuts her or a daughter off.
+        The child of a merge has its surest parent, and the growth of the whole match. If only one side's
+        pixel size is known, there is no growth.
+        """
+        return lineage_table(self).drop(columns=["node_a", "node_b"])
 
     def nodes(self, match_id: int) -> tuple[np.ndarray, np.ndarray]:
         """The nodes of one match, in A and in B."""

@@ -6,6 +6,7 @@ It is written from, and read as, the fields of a `Matching`.
 import hashlib
 import json
 import zipfile
+from collections import abc
 from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
@@ -24,6 +25,7 @@ RESULT = f"result{SUFFIX}"  # its name in a folder of results
 VERSION = 1
 
 Fields = dict[str, Any]
+Arrays = abc.Mapping[str, Any]
 
 _PAIRS = ("links", "pinned", "rejected")
 _TREE = ("leaves", "parents", "labels", "objects", "image")
@@ -32,38 +34,51 @@ _WAYS = ("forward", "backward")
 
 def write_fields(path: FilePath, result: Fields) -> None:
     """Write a result file. Members that a result has no value for are left out."""
-    arrays = _link_arrays(result) | _mapping_arrays(result["mapping"])
-    for side in "ab":
-        tree = result[f"tree_{side}"]
-        arrays |= {f"{side}/{name}": getattr(tree, name) for name in _TREE if getattr(tree, name) is not None}
-        arrays |= {f"{side}/spacing": np.array(tree.spacing), f"{side}/moments": tree.leaf_moments.sums}
-    write_archive(_full_name(path), "result", VERSION, _header(result), arrays)
+    arrays = match_arrays(result) | tree_arrays(result["tree_a"], "a") | tree_arrays(result["tree_b"], "b")
+    write_archive(full_name(path), "result", VERSION, match_header(result), arrays)
 
 
 def read_fields(path: FilePath) -> Fields:
     """Read and check a result file."""
-    path = _full_name(path) if _full_name(path).exists() else path
-    with read_archive(path, "result", VERSION) as (header, arrays):
-        a, b = _tree(arrays, "a"), _tree(arrays, "b")
-        pairs = {name: arrays[name] for name in _PAIRS}
-        if not all(((nodes >= 0) & (nodes < [len(a), len(b)])).all() for nodes in pairs.values()):
-            raise ValueError("its links do not fit its trees.")
-        unmatched = None
-        if "a/unmatched" in arrays:
-            unmatched = arrays["a/unmatched"].reshape(len(a)), arrays["b/unmatched"].reshape(len(b))
-        known = asdict(Settings())
-        return pairs | {
-            "tree_a": a,
-            "tree_b": b,
-            "confidence": arrays["confidence"].reshape(len(pairs["links"])),
-            "unmatched": unmatched,
-            "score": header["score"],
-            "reason": header["reason"],
-            "warning": str(header.get("warning", "")),
-            "mapping": _mapping(arrays, a, b) if "mapping/points_a" in arrays else None,
-            "settings": Settings(**{name: v for name, v in header["settings"].items() if name in known}),
-            "metadata": dict(header["metadata"]),
-        }
+    with read_archive(full_name(path, reading=True), "result", VERSION) as (header, arrays):
+        return read_match(header, arrays, read_tree(arrays, "a"), read_tree(arrays, "b"))
+
+
+def tree_arrays(tree: Tree, name: str) -> dict[str, np.ndarray]:
+    """The members of an archive that `read_tree` reads."""
+    arrays = {key: getattr(tree, key) for key in _TREE}
+    arrays |= {"spacing": np.array(tree.spacing), "moments": tree.leaf_moments.sums}
+    return {f"{name}/{key}": values for key, values in arrays.items() if values is not None}
+
+
+def match_arrays(result: Fields, prefix: str = "") -> dict[str, np.ndarray]:
+    """The members of an archive that `read_match` reads."""
+    return {prefix + k: v for k, v in (_link_arrays(result) | _mapping_arrays(result["mapping"])).items()}
+
+
+def read_match(header: dict[str, Any], arrays: Arrays, a: Tree, b: Tree, prefix: str = "") -> Fields:
+    """The fields of a `Matching` of these trees, from its `match_header` and `match_arrays`."""
+    pairs = {name: arrays[prefix + name] for name in _PAIRS}
+    if not all(((nodes >= 0) & (nodes < [len(a), len(b)])).all() for nodes in pairs.values()):
+        raise ValueError("its links do not fit its trees.")
+    unmatched = None
+    if f"{prefix}a/unmatched" in arrays:
+        unmatched = tuple(
+            arrays[f"{prefix}{k}/unmatched"].reshape(len(tree)) for k, tree in zip("ab", (a, b))
+        )
+    known, mapping = asdict(Settings()), f"{prefix}mapping"
+    return pairs | {
+        "tree_a": a,
+        "tree_b": b,
+        "confidence": arrays[f"{prefix}confidence"].reshape(len(pairs["links"])),
+        "unmatched": unmatched,
+        "score": header["score"],
+        "reason": header["reason"],
+        "warning": str(header.get("warning", "")),
+        "mapping": _mapping(arrays, mapping, a, b) if f"{mapping}/points_a" in arrays else None,
+        "settings": Settings(**{name: v for name, v in header["settings"].items() if name in known}),
+        "metadata": dict(header["metadata"]),
+    }
 
 
 def digests(result: Fields) -> tuple[str, str, str]:
@@ -74,14 +89,15 @@ def digests(result: Fields) -> tuple[str, str, str]:
         for array in (tree.shape, tree.spacing, tree.parents, tree.labels, tree.leaf_moments.sums)
     )
     mapped = _digest(_mapping_arrays(result["mapping"]).values(), trees, result["metadata"])
-    return trees, mapped, _digest(_link_arrays(result).values(), mapped, _header(result))
+    return trees, mapped, _digest(_link_arrays(result).values(), mapped, match_header(result))
 
 
-def _full_name(path: FilePath) -> Path:
+def full_name(path: FilePath, *, reading: bool = False) -> Path:
     """With the extension that napari opens results by, unless a result has this very name already."""
     path = Path(path)
     complete = path.suffix.lower() == SUFFIX or not path.name or zipfile.is_zipfile(path)
-    return path if complete else path.with_name(path.name + SUFFIX)
+    full = path if complete else path.with_name(path.name + SUFFIX)
+    return path if reading and not full.exists() else full
 
 
 def _digest(arrays: Iterable[Any], *values: object) -> str:
@@ -91,7 +107,8 @@ def _digest(arrays: Iterable[Any], *values: object) -> str:
     return total.hexdigest()
 
 
-def _header(result: Fields) -> dict[str, Any]:
+def match_header(result: Fields) -> dict[str, Any]:
+    """The plain values of a result."""
     return {
         "score": float(result["score"]),
         "reason": result["reason"],
@@ -114,7 +131,8 @@ def _mapping_arrays(mapping: Mapping | None) -> dict[str, np.ndarray]:
     return arrays
 
 
-def _tree(arrays: dict[str, Any], side: str) -> Tree:
+def read_tree(arrays: Arrays, side: str) -> Tree:
+    """Read and check the tree that `tree_arrays` gave under this name."""
     spacing = tuple(arrays[f"{side}/spacing"].tolist())
     leaves = arrays[f"{side}/leaves"]
     tree = Tree(
@@ -132,10 +150,10 @@ def _tree(arrays: dict[str, Any], side: str) -> Tree:
     return tree
 
 
-def _mapping(arrays: dict[str, Any], a: Tree, b: Tree) -> Mapping:
+def _mapping(arrays: Arrays, folder: str, a: Tree, b: Tree) -> Mapping:
     forward, backward = (
-        DisplacementField(*(arrays[f"mapping/{way}/{name}"] for name in DisplacementField._fields))
+        DisplacementField(*(arrays[f"{folder}/{way}/{name}"] for name in DisplacementField._fields))
         for way in _WAYS
     )
-    points_a, points_b = arrays["mapping/points_a"], arrays["mapping/points_b"]
+    points_a, points_b = arrays[f"{folder}/points_a"], arrays[f"{folder}/points_b"]
     return Mapping(forward, backward, points_a, points_b, a.shape, b.shape, a.spacing, b.spacing)

@@ -10,8 +10,8 @@ from magicgui.widgets import CheckBox, Container, SpinBox, show_file_dialog
 from napari.components import ViewerModel
 from napari.layers import Image, Labels, Layer
 
-from ..collection.series import Series, match_series
-from ..collection.series_files import write_series
+from ..collection.series.files import write_series
+from ..collection.series.series import Series, match_series
 from ..io.exports import resampled
 from ..io.outputs import ResultFolder
 from ..progress import report

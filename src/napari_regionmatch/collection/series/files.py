@@ -8,24 +8,26 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from .._files import FilePath
-from ..io.exports import resampled
-from ..io.formats import is_image, open_image
-from ..io.geff import write_geff
-from ..io.images import FilePart, named_axes
-from ..io.outputs import ResultFolder, without_own_files
-from ..io.own_tables import OwnTable
-from ..io.pictures import PANEL, Projection, distinct_colours, sheet, write_picture
-from ..io.sources import FileSource
-from ..io.tables import write_table
-from ..io.tiffs import write_labels, write_tiff
-from ..layers.colours import PALETTE, UNMATCHED
-from ..progress import report
-from .batch_inputs import Folders
-from .ordering import in_name_order, intended_order, partners
+from ..._files import FilePath
+from ...io.ctc import ctc_files, write_ctc
+from ...io.exports import resampled
+from ...io.formats import is_image, open_image
+from ...io.geff import write_geff
+from ...io.images import FilePart, named_axes
+from ...io.outputs import ResultFolder, without_own_files
+from ...io.own_tables import OwnTable
+from ...io.pictures import PANEL, Projection, distinct_colours, sheet, write_picture
+from ...io.sources import FileSource
+from ...io.tables import write_table
+from ...io.tiffs import write_labels, write_tiff
+from ...layers.colours import PALETTE, UNMATCHED
+from ...progress import report
+from ..batch_inputs import Folders
+from ..ordering import in_name_order, intended_order, partners
 from .series import Series
 
 _PICTURED = 12
+SERIES = "series.regionmatch"
 _FILES = ("objects.csv", "series.csv", "lineage.csv", "steps.csv", "tracks.geff", "overview.png")
 
 
@@ -54,10 +56,11 @@ def series_inputs(
     return _frames(sources[0]) if len(sources) == 1 else sources, tables
 
 
-def series_files(count: int, aligned: bool) -> list[str]:
+def series_files(count: int, aligned: bool, ctc: bool) -> list[str]:
     """What `write_series` writes for so many masks."""
     folders = ["identities", *["aligned_identities"] * aligned]
-    return [*_FILES, *(f"{folder}/{k:03}.tif" for folder in folders for k in range(count))]
+    masks = [f"{folder}/{k:03}.tif" for folder in folders for k in range(count)]
+    return [*_FILES, SERIES, *masks, *(f"ctc/{name}" for name in ctc_files(count) if ctc)]
 
 
 def _frames(source: FileSource) -> list[FileSource]:
@@ -78,8 +81,9 @@ def write_series(
     tables: Sequence[OwnTable] = (),
     id_column: str | None = None,
     aligned: bool = False,
+    ctc: bool = False,
 ) -> list[str]:
-    """Write the tables, the renumbered masks, a GEFF graph and a picture.
+    """Write the tables, the renumbered masks, a GEFF graph, a picture and the series file.
 
     They replace an earlier series in that folder, but no file that we did not write, or that was edited.
 
@@ -89,6 +93,8 @@ def write_series(
         Your own measurements, one table for each image.
     aligned : bool
         Also write every image and renumbered mask warped onto the first.
+    ctc : bool
+        Also write the folder `ctc`, in the format of the Cell Tracking Challenge.
 
     Returns
     -------
@@ -97,8 +103,15 @@ def write_series(
     """
     objects = series.objects(tables, id_column, as_typed=True)
     out = ResultFolder.of(folder, [table for table in tables if isinstance(table, str | Path)])
-    out.check(series_files(len(series.trees), aligned))
-    with out.writing(["identities*/*.tif", "aligned_*/*.tif"]) as scratch:
+    reopened = out.is_input(SERIES)
+    out.check(
+        name for name in series_files(len(series.trees), aligned, ctc) if not (reopened and name == SERIES)
+    )
+    with out.writing(["identities*/*.tif", "aligned_*/*.tif", "ctc/*"]) as scratch:
+        if ctc:
+            write_ctc(scratch / "ctc", series.trees, *series.followed)
+        if not reopened:
+            series.save(scratch / SERIES)
         _write_overall(series, objects, scratch)
         return _write_images(series, scratch, aligned)
 

@@ -1,7 +1,7 @@
 """More than two images: one identity for each object across days, rounds or sections."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -9,22 +9,24 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from ..dispatch import Weighted, match
-from ..io.exports import label_image
-from ..io.measurements import measurements
-from ..io.own_tables import OwnTable
-from ..layers.drawing import label_dtype
-from ..matching.result import Matching, fields_of
-from ..registration.mapping import DisplacementField, Mapping
-from ..registration.transforms import Affine
-from ..settings import Settings
-from ..tree.build import build_tree
-from ..tree.tree import Tree
+from ..._files import FilePath
+from ...dispatch import Weighted, learned_weights
+from ...io.exports import label_image
+from ...io.measurements import measurements
+from ...io.own_tables import OwnTable
+from ...layers.drawing import label_dtype
+from ...matching.result import Matching
+from ...registration.mapping import DisplacementField, Mapping
+from ...settings import Settings
+from ...tree.build import build_tree
+from ...tree.tree import Tree
+from ..workers import parallel_map
 from .identities import assign_identities
-from .workers import parallel_map
+from .steps import Pair, SeriesSolver, chained
+from .storage import read_series_fields, write_series_fields
+from .stored_trees import PixelStore
 
 _NAMED = 2  # pairs of images in a summary; `steps.csv` has them all
-_GRID = 64  # points along each axis of a chained mapping
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -34,6 +36,7 @@ class Series:
     Attributes
     ----------
     trees : list of Tree
+        Their pixels are read from a temporary file when they are asked for.
     names : list of str
     matchings : dict
         The `Matching` of each pair of images that was compared, keyed by their two positions.
@@ -41,6 +44,8 @@ class Series:
         Of the trees' spacing, where known.
     channels : list of lists of str
         The names of each image's channels, where known.
+    metadata : dict
+        Plain JSON values that are saved with the series.
     """
 
     trees: Sequence[Tree]
@@ -48,13 +53,14 @@ class Series:
     matchings: dict[tuple[int, int], Matching]
     unit: str = ""
     channels: Sequence[Sequence[str]] = ()
+    metadata: dict[str, Any] = field(default_factory=dict)
 
     def __repr__(self) -> str:
         return f"<Series: {self.summary()}>"
 
     def summary(self, *, cautions: bool = True) -> str:
         """One line that counts the identities and the links to expect wrong, and ends with the `cautions`."""
-        seen = self._objects.groupby("identity")["image"].agg(["size", "min", "max"])
+        seen = self._wholes.groupby("identity")["image"].agg(["size", "min", "max"])
         throughout = (seen["size"] == len(self.trees)).sum()
         born = self._lineage.loc[
             self._lineage["image"] == self._lineage["child"].map(seen["min"]), "child"
@@ -87,12 +93,13 @@ class Series:
         """One row for each identity, with its id in each image under that image's name.
 
         `images` counts those that it was found in, and `confidence` is that of its least sure link.
+        Of an object that a mask has cut, the largest piece is given.
         """
-        groups = self._objects.groupby("identity")
+        groups = self._wholes.groupby("identity")
         table = groups.agg(
             level=("level", "first"), images=("image", "size"), confidence=("confidence", "min")
         )
-        labels = self._objects.astype({"label": "Int64"}).pivot(
+        labels = self._wholes.astype({"label": "Int64"}).pivot(
             index="identity", columns="image", values="label"
         )
         labels = labels.reindex(columns=range(len(self.trees))).astype("Int64").set_axis(self.names, axis=1)
@@ -101,12 +108,12 @@ class Series:
     def objects(
         self, tables: Sequence[OwnTable] = (), id_column: str | None = None, *, as_typed: bool = False
     ) -> pd.DataFrame:
-        """One row for each object of each image, with its measurements and, from `tables`, your own."""
-        return (
-            self._measured(tables, id_column, as_typed)
-            .drop(columns=["node", "previous"])
-            .reset_index(drop=True)
-        )
+        """One row for each object of each image, with its measurements and, from `tables`, your own.
+
+        Where a mask has cut an object, all pieces have its identity, and all but the largest are a `piece`.
+        """
+        rows = self._measured(tables, id_column, as_typed).drop(columns=["node", "previous"])
+        return rows.assign(piece=rows.pop("piece")).reset_index(drop=True)
 
     def lineage(self) -> pd.DataFrame:
         """The `parent` and `child` identities of splits and merges, and the `image` that first shows each.
@@ -130,7 +137,7 @@ class Series:
 
     def tracks(self, level: int = -1) -> tuple[np.ndarray, dict[int, list[int]]]:
         """The `data` and `graph` of a napari Tracks layer, in each image's own pixels."""
-        rows = self._objects[self._objects["level"] == level % self.trees[0].n_masks]
+        rows = self._wholes[self._wholes["level"] == level % self.trees[0].n_masks]
         data = np.c_[rows[["identity", "image"]], np.zeros((len(rows), self.trees[0].ndim))]
         for image, places in rows.groupby("image").indices.items():
             tree = self.trees[image]
@@ -167,8 +174,45 @@ class Series:
         for first, second in sorted(self.matchings, key=lambda pair: (pair[1], -pair[0])):
             step = self.matchings[first, second].mapping
             if step and first in reached and second not in reached:
-                reached[second] = _chained(reached[first], step) if first else step
+                reached[second] = chained(reached[first], step) if first else step
         return reached
+
+    def corrected(
+        self, pair: Pair, matching: Matching, *, resolve: bool = False, model: Weighted | None = None
+    ) -> "Series":
+        """The series with a corrected `matching` in the place of `matchings[pair]`.
+
+        The identities follow, and no other image overrules a pinned or a rejected link. With `resolve`, a
+        step is also matched again, so that the correction spreads within it. `model` is as for `match`.
+
+        Examples
+        --------
+        >>> series = series.corrected((3, 4), relink(series.matchings[3, 4], 12, 40))  # doctest: +SKIP
+        """
+        if pair not in self.matchings:
+            raise ValueError(f"The series has no matching of the images {pair}.")
+        a, b = (self.trees[k] for k in pair)
+        for own, given in ((a, matching.tree_a), (b, matching.tree_b)):
+            if not (
+                np.array_equal(own.labels, given.labels)
+                and np.array_equal(own.moments.sums, given.moments.sums)
+            ):
+                raise ValueError(
+                    f"This is not a matching of {self.names[pair[0]]} with {self.names[pair[1]]}."
+                )
+        matchings = self.matchings | {pair: replace(matching, tree_a=a, tree_b=b)}
+        gap, settings = max(later - k for k, later in matchings) - 1, matching.settings
+        solver = SeriesSolver(
+            self.trees, settings, gap, learned_weights(model, settings, a.n_masks), matchings
+        )
+        if resolve:
+            solver.solve_again(pair)
+        solver.bridge(across=pair)
+        return replace(self, matchings=_named(solver.matchings, self.names))
+
+    def save(self, path: FilePath) -> None:
+        """Write everything to one file, for `load_series` or napari. `.regionmatch` is added if need be."""
+        write_series_fields(path, {each.name: getattr(self, each.name) for each in fields(self)})
 
     def _measured(
         self, tables: Sequence[OwnTable], id_column: str | None, as_typed: bool = False
@@ -196,20 +240,30 @@ class Series:
         return pd.concat(parts).sort_values(["identity", "image"])
 
     @cached_property
-    def _followed(self) -> tuple[pd.DataFrame, pd.DataFrame]:
+    def followed(self) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """What `assign_identities` gives."""
         return assign_identities(self.trees, self.matchings)
 
     @property
     def _objects(self) -> pd.DataFrame:
-        return self._followed[0]
+        return self.followed[0]
+
+    @cached_property
+    def _wholes(self) -> pd.DataFrame:
+        return self._objects[~self._objects["piece"]]
 
     @property
     def _lineage(self) -> pd.DataFrame:
-        return self._followed[1]
+        return self.followed[1]
+
+
+def load_series(path: FilePath) -> Series:
+    """Open a series that `Series.save`, the widget or the command wrote, with its corrections."""
+    return Series(**read_series_fields(path))
 
 
 def match_series(
-    images: Sequence[Tree | ArrayLike],
+    images: Iterable[Tree | ArrayLike],
     *,
     names: Sequence[str] | None = None,
     gap: int = 1,
@@ -223,13 +277,14 @@ def match_series(
 
     Parameters
     ----------
-    images : sequence of Tree or of masks
-        In order: trees from `build_tree(labels=...)`, masks, or a stack of masks.
+    images : iterable of Tree or of masks
+        In order: trees from `build_tree(labels=...)`, masks, or a stack of masks. A generator, or a Dask
+        or Zarr stack, is read one image at a time.
     names : sequence of str, optional
     gap : int
         For how many images in a row an object may be missing and still keep its identity.
     model, settings, **options
-        As for `match`.
+        As for `match`. Give `tracking=True` for a movie: an array does not say that its first axis is time.
     scheduler, workers
         The address of a `dask.distributed` scheduler; or how many pairs run at a time on this machine.
 
@@ -242,62 +297,39 @@ def match_series(
     True
     """
     settings = (settings or Settings()).updated(options)
-    if len(images) < 2:
-        raise ValueError(f"A series needs at least two images, not {len(images)}.")
+    settings.warn_of_ignored()
     if not isinstance(gap, int | np.integer) or gap < 0:
         raise ValueError(f"gap must be a whole number from 0, not {gap!r}.")
-    names = [f"image_{k}" for k in range(len(images))] if names is None else list(map(str, names))
-    if len(names) != len(images):
-        raise ValueError(f"There are {len(images)} images but {len(names)} names.")
+    stored = partial(_around_masks, store=PixelStore())
+    if isinstance(images, Sequence | np.ndarray):
+        trees = parallel_map(stored, images, stage="Building trees", workers=workers)  # type: ignore[arg-type]
+    else:
+        trees = list(map(stored, images))
+    if len(trees) < 2:
+        raise ValueError(f"A series needs at least two images, not {len(trees)}.")
+    names = [f"image_{k}" for k in range(len(trees))] if names is None else list(map(str, names))
+    if len(names) != len(trees):
+        raise ValueError(f"There are {len(trees)} images but {len(names)} names.")
     taken = [*names, "identity", "level", "images", "confidence"]
     names = [f"{name} ({k})" if taken.count(name) > 1 else name for k, name in enumerate(names)]
 
-    trees = parallel_map(_around_masks, images, stage="Building trees", workers=workers)
     for name, tree in zip(names, trees):
         if not tree.n_masks:
             raise ValueError(f"A series follows the objects of masks, but {name} has none.")
         if (tree.ndim, tree.n_masks) != (trees[0].ndim, trees[0].n_masks):
             raise ValueError(f"{name} and {names[0]} differ in their dimensions or their number of masks.")
 
-    pairs = [(k, later) for k in range(len(trees)) for later in range(k + 1, min(k + gap + 2, len(trees)))]
-    job = partial(_match, trees=trees, model=model, settings=settings)
-    found = parallel_map(job, pairs, stage="Matching images", scheduler=scheduler, workers=workers)
-    matchings = {
-        (a, b): Matching(trees[a], trees[b], **fields, metadata={"name_a": names[a], "name_b": names[b]})
-        for (a, b), fields in zip(pairs, found)
+    weights = learned_weights(model, settings, trees[0].n_masks)
+    run = partial(parallel_map, scheduler=scheduler, workers=workers)
+    return Series(trees, names, _named(SeriesSolver(trees, settings, gap, weights, run=run).solve(), names))
+
+
+def _around_masks(image: Tree | ArrayLike, store: PixelStore) -> Tree:
+    return store.keep(image if isinstance(image, Tree) else build_tree(labels=image))
+
+
+def _named(matchings: dict[Pair, Matching], names: Sequence[str]) -> dict[Pair, Matching]:
+    return {
+        (a, b): found if found.metadata else replace(found, metadata={"name_a": names[a], "name_b": names[b]})
+        for (a, b), found in sorted(matchings.items())
     }
-    return Series(trees, names, matchings)
-
-
-def _around_masks(image: Tree | ArrayLike) -> Tree:
-    return image if isinstance(image, Tree) else build_tree(labels=image)
-
-
-def _match(
-    pair: tuple[int, int], trees: list[Tree], model: Weighted | None, settings: Settings
-) -> dict[str, Any]:
-    """The fields of the pair's `Matching`, without the trees, which need not travel back from a cluster."""
-    found = match(trees[pair[0]], trees[pair[1]], model=model, settings=settings)
-    return {k: v for k, v in fields_of(found).items() if k not in ("tree_a", "tree_b", "metadata")}
-
-
-def _chained(first: Mapping, second: Mapping) -> Mapping:
-    return replace(
-        second,
-        forward=_one_after_another(first.forward, second.forward, first.shape_a),
-        backward=_one_after_another(second.backward, first.backward, second.shape_b),
-        points_a=first.backward(second.points_a),
-        shape_a=first.shape_a,
-        spacing_a=first.spacing_a,
-    )
-
-
-def _one_after_another(
-    first: DisplacementField, second: DisplacementField, shape: tuple[int, ...]
-) -> DisplacementField:
-    counts = np.clip(shape, 2, _GRID)
-    step = np.maximum(np.subtract(shape, 1), 1) / (counts - 1)
-    points = np.indices(counts.tolist()).reshape(len(shape), -1).T * step
-    affine = second.affine @ first.affine
-    offsets = second(first(points)) - Affine(affine)(points)
-    return DisplacementField(affine, step, offsets.reshape(*counts, -1))

@@ -1,0 +1,1 @@
+"""Series: days, rounds, sections or the frames of a movie."""
