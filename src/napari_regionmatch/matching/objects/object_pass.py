@@ -116,7 +116,11 @@ class ObjectPass:
             prior = self.problem.priors.get(a.mask_index[near.nodes[0]], Prior())
             pairs = GroupComparison(placement, groups, believed.carried_to(groups), prior)
             features.append(
-                ObjectFeatures(pairs, int(not self.problem.backward) if settings.tracking else None)
+                ObjectFeatures(
+                    pairs,
+                    int(not self.problem.backward) if settings.tracking else None,
+                    not self.pieces[0].given,
+                )
             )
         return features
 
