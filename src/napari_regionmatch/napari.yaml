@@ -17,6 +17,9 @@ contributions:
     - id: napari-regionmatch.sample_masks
       title: Open two images of nuclei with masks
       python_name: napari_regionmatch.widgets.samples:masks
+    - id: napari-regionmatch.sample_tissue
+      title: Open a growing tissue with masks
+      python_name: napari_regionmatch.widgets.samples:tissue
     - id: napari-regionmatch.series
       title: Match a series
       python_name: napari_regionmatch.widgets.series:SeriesWidget
@@ -58,6 +61,9 @@ contributions:
     - command: napari-regionmatch.sample_masks
       key: masks
       display_name: Nuclei on two days (images and masks)
+    - command: napari-regionmatch.sample_tissue
+      key: tissue
+      display_name: Growing tissue on two days (lineage)
     - command: napari-regionmatch.sample_parts
       key: larvae
       display_name: Larvae with marked organs (learn parts)

@@ -10,6 +10,11 @@ from scipy.spatial import cKDTree
 _PITCH = {2: 26.0, 3: 15.0}  # the usual distance between neighbouring cells, in pixels
 _SHAPE = {2: (512, 512), 3: (32, 128, 128)}
 _NUCLEUS = 0.3  # a nucleus's radius, in pitches
+_LEAF = (190, 150)  # its half axes on the first day
+_STRETCH, _GRADIENT = (
+    1.35,
+    1100,
+)  # its growth in length at the middle, and the pixels over which that is e-fold
 _CHANGED = 0.03  # the share of cells that is lost, that is new, that splits and that merges
 
 
@@ -21,7 +26,7 @@ class Sample:
     ----------
     image_a, image_b : uint16 arrays
     masks_a, masks_b : lists of int32 arrays
-        `[nuclei]`, or `[organoids, cells, nuclei]` if nested. Equal ids on the two sides mean nothing.
+        `[nuclei]`, `[cells]`, or `[organoids, cells, nuclei]`. Equal ids on the two sides mean nothing.
     level_links : list of (K, 2) int arrays
         For each mask, the true rows of `label_a, label_b`.
     b_to_a : callable
@@ -37,17 +42,17 @@ class Sample:
 
     @property
     def labels_a(self) -> np.ndarray:
-        """A's nuclei."""
+        """A's finest mask."""
         return self.masks_a[-1]
 
     @property
     def labels_b(self) -> np.ndarray:
-        """B's nuclei."""
+        """B's finest mask."""
         return self.masks_b[-1]
 
     @property
     def links(self) -> np.ndarray:
-        """The true links between the nuclei."""
+        """The true links between the finest masks."""
         return self.level_links[-1]
 
 
@@ -113,6 +118,65 @@ def cell_pair(
     kept = slice(0 if nested else 2, 3)
     links = [_true_links(*level) for level in zip(*origins, *masks)]
     return Sample(images[0], images[1], masks[0][kept], masks[1][kept], links[kept], b_to_a)
+
+
+def growing_tissue(*, angle: float = 20.0, rng: int | np.random.Generator = 0) -> Sample:
+    """A leaf-like sheet of walled cells on two days. It grows most at its base, where cells divide twice.
+
+    Parameters
+    ----------
+    angle : float
+        The degrees by which B is turned.
+    rng : int or Generator
+        Another seed gives an unrelated specimen.
+
+    Examples
+    --------
+    >>> sample = growing_tissue()
+    >>> int(np.bincount(sample.links[:, 0]).max())
+    4
+    """
+    rng, shape = np.random.default_rng(rng), (640, 640)
+    middle, pixels = (np.array(shape) - 1) / 2, np.indices(shape, float).reshape(2, -1).T
+    centres = _scatter(shape, _PITCH[2], False, rng)[0]
+    for _ in range(3):  # Lloyd's relaxation evens the cells out
+        owners = cKDTree(centres).query(pixels[::7])[1]
+        centres = np.array([ndi.mean(axis, owners, np.unique(owners)) for axis in pixels[::7].T]).T
+    inside = np.linalg.norm((centres - middle) / _LEAF, axis=1) < 1
+    names, index, turned = (
+        (rng.permutation(len(centres)) + 1) * inside,
+        cKDTree(centres),
+        _motion(shape, angle, 1, False, 3, rng),
+    )
+
+    def b_to_a(points: np.ndarray) -> np.ndarray:
+        y, x = (turned(points) - middle).T
+        stretch = _STRETCH * np.exp(y / _GRADIENT)
+        return middle + np.c_[_GRADIENT * (1 / _STRETCH - 1 / stretch) + 20, x / stretch]
+
+    before, clones = (names[index.query(places)[1]].reshape(shape) for places in (pixels, b_to_a(pixels)))
+    largest, after, mothers = 1.15 * np.median(np.bincount(before.ravel())[names[inside]]), 0 * clones, []
+    for mother, where in ndi.value_indices(clones, ignore_value=0).items():
+        cells = [np.stack(where, 1)]
+        for _ in range(2):
+            cells = [
+                part for cell in cells for part in (_halves(cell, rng) if len(cell) > largest else [cell])
+            ]
+        for cell in cells:
+            mothers.append(mother)
+            after[*cell.T] = len(mothers)
+    ids = np.r_[0, rng.permutation(len(mothers)) + 1]
+    a, b = before.astype(np.int32), ids[after].astype(np.int32)
+    images = [
+        _photograph((ndi.morphological_gradient(mask, 2) > 0) + 0.1 * (mask > 0), 900, rng) for mask in (a, b)
+    ]
+    return Sample(images[0], images[1], [a], [b], [np.unique(np.c_[mothers, ids[1:]], axis=0)], b_to_a)
+
+
+def _halves(pixels: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
+    """A new wall runs about the shortest way through the middle."""
+    longest = np.linalg.eigh(np.cov(pixels.T))[1][:, -1] + rng.normal(0, 0.15, 2)
+    return np.split(pixels[np.argsort(pixels @ longest)], [int(len(pixels) * rng.uniform(0.42, 0.58))])
 
 
 def _scatter(

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ..tree.tree import Tree, ranges
-from .colours import PALETTE
+from .colours import CLEAR, PALETTE
 from .listing import Listing
 from .outlines import Outlines
 
@@ -52,8 +52,9 @@ def _in_unit_steps(outlines: Outlines) -> Outlines:
 
 
 def shape_colours(numbers: np.ndarray) -> dict[str, np.ndarray]:
-    """Solid edges and see-through faces, from rows of the palette."""
-    return {"edge_color": PALETTE[numbers], "face_color": PALETTE[numbers] * (1, 1, 1, _FACE_OPACITY)}
+    """Solid edges and see-through faces, from rows of the palette. A clear shape has a black edge."""
+    edges = np.where((numbers == CLEAR)[:, None], (0, 0, 0, 1), PALETTE[numbers])
+    return {"edge_color": edges, "face_color": PALETTE[numbers] * (1, 1, 1, _FACE_OPACITY)}
 
 
 def shape_features(listing: Listing, side: int, nodes: np.ndarray) -> pd.DataFrame:

@@ -27,7 +27,7 @@ from .review import ReviewPanel
 from .saving import SavePanel
 from .session import ReviewContext
 from .settings_form import SettingsForm
-from .sources import LayerSource, inside
+from .sources import LayerSource, could_be_movie, inside
 from .staleness import EditWatcher
 from .warmup import warm_up
 
@@ -67,7 +67,7 @@ class MatchWidget(Container):
         super().__init__(widgets=[self.review.cautions, self.job], labels=False)
         self._lay_out_tabs()
 
-        self._user_picked = False
+        self._user_picked = self._in_movie = False
         for side in self.sides:
             side.picked.connect(self._on_picked)
         self.method.changed.connect(self._show_options)
@@ -134,7 +134,7 @@ class MatchWidget(Container):
 
     def _advanced_settings(self) -> Container:
         self.controls = SettingsForm(
-            *("aligned", "mirror", "known_scale", "mergers", "hierarchy"),
+            *("aligned", "mirror", "known_scale", "tracking", "mergers", "fusions", "hierarchy"),
             *("rotation_invariant", "preset", "xi", "shape", "solver", "segmenter", "max_nodes"),
         )
         about = "A Shapes layer drawn over your own layer of {0}. Only regions mostly inside it are matched."
@@ -194,6 +194,8 @@ class MatchWidget(Container):
         shared = self.a.main is not None and self.a.main is self.b.main
         for frame, side in enumerate(self.sides):
             side.ask(frame if shared else None)
+        if (in_movie := shared and could_be_movie(self.a.main)) != self._in_movie:
+            self._in_movie = self.controls["tracking"].value = in_movie
 
     def _show_options(self) -> None:
         self.forget_button.visible = self.session.learned is not None

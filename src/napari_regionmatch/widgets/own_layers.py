@@ -33,7 +33,7 @@ class OwnLayers(dict[str, Layer]):
         if kind != "shapes":  # their painter removes and adds them: setting their data fails in the 3D view
             old.data = data
         for name, value in {"name": role, "visible": True, **options}.items():
-            if name not in _FIXED:
+            if name not in (*_FIXED, "cache"):
                 setattr(old, name, value)
         return old
 

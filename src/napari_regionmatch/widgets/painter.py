@@ -9,7 +9,8 @@ from napari.layers import Layer
 from napari.utils.colormaps import CyclicLabelColormap
 
 from ..layers import drawing
-from ..layers.colours import PALETTE
+from ..layers.colours import CLEAR, PALETTE
+from ..layers.heat_maps import HeatMap
 from ..layers.listing import SIDES, Listing
 from ..layers.outlines import Tracer
 from ..layers.placement import LayerPlacement, bounds, transformed
@@ -43,7 +44,7 @@ class Painter:
         self.move = np.eye(self.tree.ndim + 1)
         self.nodes = self.shapes = np.empty(0, int)  # those that pass the filters; each shape's node
         self.busy = False
-        self._crowded = False
+        self._crowded, self._heat_role = False, ""
         self._plane: int | None = None
         self._numbers = np.empty(0, np.uint8)
         self._fills = np.zeros(self.tree.n_leaves, np.uint8)
@@ -123,16 +124,17 @@ class Painter:
                 layer.blending = "additive" if number or (over and not layer.rgb) else "translucent_no_depth"
                 layer.opacity, layer.visible = 0.5 if over and layer.rgb else 1, visible
 
-    def colour(self, listing: Listing, rows: np.ndarray) -> None:
+    def colour(self, listing: Listing, rows: np.ndarray, heat: HeatMap | None = None) -> None:
         """Note which regions are to be shown, and fill them if they are too many to outline."""
         self.nodes = listing.nodes_in(rows, self.side)
+        self._show_heat(heat)
         self._crowded = self._count(self.nodes) > self._max_outlines
         role = f"{self.name} fills"
         if self._crowded and role not in self.roles:
             self._add_fills()
             self.place(self.move)
         if role in self.roles and role in self.own:
-            numbers = listing.colours[listing.rows_of[self.side][self.nodes]] * self._crowded
+            numbers = self._colours(listing, self.nodes) * self._crowded
             self._fills[:] = drawing.leaf_colours(self.tree, self.nodes, numbers)
             self.own[role].refresh(extent=False)
 
@@ -150,7 +152,7 @@ class Painter:
                 layer.selected_data = set()
                 layer.remove(np.flatnonzero(~kept).tolist())
             self.shapes, self._numbers, self._plane = self.shapes[kept], self._numbers[kept], plane
-            numbers = listing.colours[listing.rows_of[self.side][self.shapes]]
+            numbers = self._colours(listing, self.shapes)
             if (numbers != self._numbers).any():
                 self._numbers = numbers
                 with layer.block_thumbnail_update(), layer.events.blocker_all():
@@ -217,6 +219,36 @@ class Painter:
         self.roles.append(role)
         return self.own.put(role, kind, data, **fixed, **self.placement.keywords(), **style)
 
+    def _colours(self, listing: Listing, nodes: np.ndarray) -> np.ndarray:
+        """Rows of the palette. Over a heat map, regions are only outlined."""
+        numbers = listing.colours[listing.rows_of[self.side][nodes]]
+        return np.full_like(numbers, CLEAR) if self._heat_role else numbers
+
+    def _show_heat(self, heat: HeatMap | None) -> None:
+        if not (heat or self._heat_role):
+            return
+        role, old = f"{self.name} {heat.name}" if heat else "", self._heat_role
+        self.roles, self._heat_role = [other for other in self.roles if other != old], role
+        selection = set(self.own.viewer.layers.selection)
+        if heat:
+            values = heat.on_leaves(self.side, self.nodes)
+            levels = [
+                drawing.Recoloured(a, values) for a in drawing.pyramid(self.tree.leaves, self.tree.ndim)
+            ]
+            style = {
+                "colormap": "viridis",
+                "contrast_limits": heat.limits,
+                "blending": "translucent_no_depth",
+            }
+            data, fixed = as_levels(levels)
+            layer = self._put(role, "image", data, fixed | {"rgb": False}, style)
+            self.roles.insert(len(self._colormaps), self.roles.pop())  # just above the images
+            layer.colorbar.visible = layer.name_overlay.visible = self.side == 1  # both have one scale
+            self.place(self.move)
+        if old != role and old in self.own:
+            self.own.viewer.layers.remove(self.own[old])
+        self.own.viewer.layers.selection = selection & set(self.own.viewer.layers)
+
     def _add_fills(self) -> None:
         levels = [
             drawing.Recoloured(a, self._fills) for a in drawing.pyramid(self.tree.leaves, self.tree.ndim)
@@ -230,7 +262,7 @@ class Painter:
         if not len(outlines):
             return
         nodes = nodes[outlines.owners]
-        numbers = listing.colours[listing.rows_of[self.side][nodes]]
+        numbers = self._colours(listing, nodes)
         self.shapes, self._numbers = np.r_[self.shapes, nodes], np.r_[self._numbers, numbers]
         with self.drawing():
             paths, colours = drawing.polygons(outlines, self.tree.ndim), drawing.shape_colours(numbers)

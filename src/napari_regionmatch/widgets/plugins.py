@@ -13,9 +13,13 @@ def get_reader(path: str | Sequence[str]) -> Callable[[str], list[LayerData]] | 
 
 
 def _read(path: str) -> list[LayerData]:
+    from ..collection.series.series import load_series
+    from ..io.signatures import archive_kind
     from ..matching.result import load
-    from .showing import opened_layers
+    from .showing import opened_layers, opened_series
 
+    if archive_kind(Path(path)) == "series":
+        return opened_series(load_series(path))
     return opened_layers(load(path))
 
 

@@ -11,6 +11,7 @@ from psygnal import Signal
 from qtpy.QtCore import QTimer
 
 from ..layers.colours import PALETTE
+from ..layers.heat_maps import HeatMap
 from ..layers.placement import transformed
 from .actions import bind_keys
 from .arrangement import IN_STEP, SIDE_BY_SIDE, Arrangement
@@ -36,6 +37,7 @@ class ResultView:
         self.arrangement = Arrangement(self.own)
         self.painters: list[Painter] = []
         self.max_outlines, self.show_lines = MAX_OUTLINES, False
+        self.heat_map = ""  # one of `HEAT_MAPS`, or none
         self._context: ReviewContext | None = None
         self._setting_up: Iterator[None] = iter(())
         self._drawing: Iterator[None] = iter(())
@@ -163,7 +165,7 @@ class ResultView:
     def _clear(self) -> Iterator[None]:
         self.arrangement.restore()
         self._user_arranged = self.show_lines = False
-        self.max_outlines = MAX_OUTLINES
+        self.max_outlines, self.heat_map = MAX_OUTLINES, ""
         while self.own:
             self.viewer.layers.remove(next(iter(self.own.values())))
             yield
@@ -173,8 +175,10 @@ class ResultView:
             return
         session, changed = self.session, self._changed
         if changed:
+            shown = self.heat_map and all(tree.n_masks for tree in session.listing.trees)
+            heat = HeatMap.of(session.matching, self.heat_map, session.filters.level) if shown else None
             for painter in self.painters:
-                painter.colour(session.listing, session.rows_on_show(painter.side))
+                painter.colour(session.listing, session.rows_on_show(painter.side), heat)
             self.arrangement.stack(self.painters)
         self._label_layers()
         for painter in self.painters:

@@ -12,6 +12,7 @@ import napari_regionmatch as rm
 from ..dispatch import resolve, why_inapplicable
 from ..io.report import pose
 from ..layers.listing import SIDES, Listing
+from ..matching.lineage import HEAT_MAPS
 from ..matching.result import KINDS, Matching
 from ..tree.links import among
 from .actions import ACTIONS
@@ -44,6 +45,11 @@ class ReviewPanel(Container):
         self.lines = CheckBox(
             text="Link lines", tooltip="Draw a line from each outlined region to its partner."
         )
+        self.colouring = Choice(
+            "Growth: the area of a mother's daughters over her own. Daughters: how many she has.\n"
+            "Mothers and daughters that reach the border of an image are left out.",
+            choices=[("Colour by match", ""), *((f"Colour by {name}", name) for name in HEAT_MAPS)],
+        )
         self.level = Choice("Which level of the hierarchy to show. 0 is the coarsest.")
         self.kind = Choice("Which kind of match to show.", choices=[("All kinds", _ALL), *zip(KINDS, KINDS)])
         self.lowest, self.highest = (
@@ -72,7 +78,7 @@ class ReviewPanel(Container):
             widgets=[
                 self.summary,
                 row(self.arrangement, self.lines),
-                row(self.level, self.kind),
+                row(self.level, self.kind, self.colouring),
                 row(Label(value="Confidence"), self.lowest, Label(value="to"), self.highest),
                 self.hint,
                 row(*buttons[:4]),
@@ -91,6 +97,7 @@ class ReviewPanel(Container):
         for control in (self.level, self.kind, self.lowest, self.highest):
             control.changed.connect(self._on_filter)
         self.lines.changed.connect(self._on_lines)
+        self.colouring.changed.connect(self._on_colouring)
         self.look_alikes.changed.connect(self._on_look_alike)
         self.table.doubleClicked.connect(lambda _: self.session.go_to(self.session.row))
         follow(view.arranged, self._on_arranged)
@@ -175,9 +182,15 @@ class ReviewPanel(Container):
         self.view.show_lines = shown
         self.view.refresh(changed=False)
 
+    def _on_colouring(self, name: str) -> None:
+        self.view.heat_map = name
+        self.view.refresh()
+
     def _on_arranged(self) -> None:
         with self.arrangement.changed.blocked(), self.lines.changed.blocked():
             self.arrangement.value, self.lines.value = self.view.arrangement.name, self.view.show_lines
+        with self.colouring.changed.blocked():
+            self.colouring.value = self.view.heat_map
         self.lines.enabled = self.view.arrangement.one_canvas
 
     def _on_refused(self, reason: str) -> None:
@@ -201,6 +214,7 @@ class ReviewPanel(Container):
         levels = [(f"Level {k}", k) for k in np.flatnonzero(np.bincount(session.listing.levels)).tolist()]
         self.level.offer([*levels, ("All levels", _ALL)], _ALL if filters.level is None else filters.level)
         self.level.visible = len(levels) > 1
+        self.colouring.visible = all(tree.n_masks for tree in session.listing.trees)
         self.hierarchy.setVisible(any(tree.n_masks != 1 for tree in session.listing.trees))
         values = filters.kind or _ALL, *filters.confidence
         for control, value in zip((self.kind, self.lowest, self.highest), values):

@@ -1,63 +1,26 @@
 """The *Match a series* widget: one identity for each object across many images."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 from magicgui.types import FileDialogMode
 from magicgui.widgets import CheckBox, Container, SpinBox, show_file_dialog
 from napari.components import ViewerModel
 from napari.layers import Image, Labels, Layer
 
-from ..collection.series.files import write_series
+from ..collection.series.files import SERIES, write_series
 from ..collection.series.series import Series, match_series
-from ..io.exports import resampled
+from ..collection.series.stacks import IMAGES, MASKS, TRACKS, LayerData, SeriesStacks
 from ..io.outputs import ResultFolder
-from ..progress import report
+from ..layers.placement import LayerPlacement
 from ..settings import Settings
-from .controls import button, column, folded, follow_layers, unproxied
+from .controls import ask_for_file, button, column, folded, follow_layers, row, unproxied
 from .inputs import LayerChoices, candidates
 from .jobs import BackgroundJob, Message
 from .own_layers import OwnLayers
 from .settings_form import SettingsForm
-from .sources import DEPTH, LayerSource
+from .sources import DEPTH, LayerSource, could_be_movie
 from .staleness import EditWatcher
-
-_IMAGES, _MASKS, _TRACKS = "Series images", "Series identities", "Series tracks"
-
-
-@dataclass(frozen=True, eq=False)
-class SeriesStacks:
-    """A series as arrays with a first axis of images."""
-
-    series: Series
-    masks: np.ndarray
-    images: np.ndarray | None
-    tracks: np.ndarray
-    graph: dict[int, list[int]]
-
-    @classmethod
-    def of(cls, series: Series, *, aligned: bool, with_images: bool) -> "SeriesStacks":
-        """With `aligned`, each image that a chain of matches reaches is laid on the first."""
-        (tracks, graph), masks, images = series.tracks(), [], []
-        for k, tree in enumerate(series.trees):
-            report("Painting", k / len(series.trees))
-            onto_first = series.mappings[k].inverse if aligned and k and k in series.mappings else None
-            masks.append(onto_first.warp(series.renumbered(k)) if onto_first else series.renumbered(k))
-            if onto_first:
-                tracks[tracks[:, 1] == k, 2:] = onto_first(tracks[tracks[:, 1] == k, 2:])
-            if with_images and tree.image is not None:
-                image = resampled(tree, onto_first) if onto_first else tree.image
-                images.append(image.reshape(*masks[-1].shape, -1).max(-1))
-        return cls(series, _stacked(masks), _stacked(images) if images else None, tracks, graph)
-
-
-def _stacked(arrays: list[np.ndarray]) -> np.ndarray:
-    shape = np.max([array.shape for array in arrays], 0)
-    return np.stack(
-        [np.pad(array, [(0, n) for n in np.subtract(shape, array.shape).tolist()]) for array in arrays]
-    )
 
 
 class SeriesWidget(Container):
@@ -78,7 +41,18 @@ class SeriesWidget(Container):
         self.aligned = CheckBox(
             text="Lay all on the first", tooltip="Show every image warped onto the first, or else as it is."
         )
-        self.controls = SettingsForm("aligned", "mirror", "known_scale", "mergers")
+        self.controls = SettingsForm("aligned", "mirror", "known_scale", "mergers", "fusions")
+        self.tracking = CheckBox(
+            text="Frames of one movie",
+            tooltip="The images are related for certain, and roughly in place. Not for days or sections.",
+        )
+        self.ctc = CheckBox(
+            text="Add Cell Tracking Challenge files",
+            tooltip="Also write maskT.tif and res_track.txt to the folder.",
+        )
+        self.file_button = button(
+            "Save as one file…", "The whole series. Drop the file on napari to open it again.", self.save_file
+        )
         self.run_button = button(
             "Match series", "Follow each object through the images.", self.run, main=True
         )
@@ -86,16 +60,20 @@ class SeriesWidget(Container):
             "Save to a folder…", "The object-by-image table, lineage, measurements and masks.", self.save
         )
         self.cautions = Message()
-        self.results = column(self.cautions, self.summary, self.aligned, self.save_button)
+        self.results = column(
+            self.cautions, self.summary, self.aligned, self.ctc, row(self.file_button, self.save_button)
+        )
         advanced = folded("Advanced", "What is known already. The defaults need no tuning.", self.controls)
         choices = column(self.masks, self.images, self.gap, labels=True)
-        super().__init__(widgets=[choices, self.run_button, advanced, self.results, self.job], labels=False)
+        super().__init__(
+            widgets=[choices, self.tracking, self.run_button, advanced, self.results, self.job], labels=False
+        )
         self.min_width = 280
         self.series: Series | None = None
         self._inputs, self._picked, self._in_stack = EditWatcher(), False, False
-        self._placement: dict[str, Any] = {}
+        self._in_movie = False
         self._files: list[str] = []
-        self.masks.picked.connect(lambda: setattr(self, "_picked", True))
+        self.masks.picked.connect(self._on_picked)
         self.aligned.changed.connect(self._repaint)
         follow_layers(self.viewer, self._on_layers)
         self._on_layers()
@@ -105,33 +83,48 @@ class SeriesWidget(Container):
         with self.job.guard():
             masks, images = self.masks.layers, self.images.layers
             sources, inputs = _sources(masks, images), EditWatcher([*masks, *images])
-            settings, gap, in_stack = self.controls.settings, self.gap.value, len(masks) == 1
+            settings = replace(self.controls.settings, tracking=self.tracking.value)
+            gap, in_stack = self.gap.value, len(masks) == 1
             placement = _placement(sources[0], masks[0] if in_stack else None)
 
-            def work() -> SeriesStacks:
-                series = _matched(sources, settings, gap)
-                return SeriesStacks.of(series, aligned=not in_stack, with_images=not in_stack)
+            def work() -> tuple[Series, list[LayerData]]:
+                about = {"placement": placement.to_json(), "in_stack": in_stack}
+                series = replace(_matched(sources, settings, gap), metadata=about)
+                return series, SeriesStacks.usual(series).layers(with_images=not in_stack)
 
-            def done(stacks: SeriesStacks) -> None:
-                self._inputs, self._placement, self._in_stack = inputs, placement, in_stack
+            def done(result: tuple[Series, list[LayerData]]) -> None:
+                self._inputs, self._in_stack = inputs, in_stack
                 self._files = [layer.source.path for layer in [*masks, *images] if layer.source.path]
                 inputs.changed.connect(self._describe)
-                with self.aligned.changed.blocked():
-                    self.aligned.value = not in_stack
                 for layer in [*masks, *images][: 1 if in_stack else None]:  # the new stacks stand for them
                     layer.visible = False
-                self._show(stacks)
+                self._take(*result)
 
             self.job.start(work, done, "Starting")
 
+    def open(self, series: Series) -> None:
+        """Show a series that was matched elsewhere."""
+        self._inputs, self._in_stack, self._files = EditWatcher(), False, []
+        self._take(series, SeriesStacks.usual(series).layers())
+
+    def save_file(self, path: Path | None = None) -> None:
+        """Write the series file, which is asked for if none is given."""
+        with self.job.guard():
+            if (series := self.series) is not None and (
+                chosen := path or ask_for_file("Save the series", SERIES)
+            ):
+                self.job.start(
+                    lambda: series.save(chosen), lambda _: self.job.say(f"Saved {chosen}."), "Saving"
+                )
+
     def save(self, folder: Path | None = None) -> None:
         """Write the series into a folder, which is asked for if none is given."""
-        series, aligned = self.series, self.aligned.value
+        series, aligned, ctc = self.series, self.aligned.value, self.ctc.value
         chosen = folder or show_file_dialog(FileDialogMode.EXISTING_DIRECTORY, "Save the series")
         if series is not None and chosen:
             out = ResultFolder(chosen, self._files)
             self.job.start(
-                lambda: write_series(series, out, aligned=aligned),
+                lambda: write_series(series, out, aligned=aligned, ctc=ctc),
                 lambda problems: self.job.say(" ".join([f"Saved to {chosen}.", *problems])),
                 "Saving",
             )
@@ -139,26 +132,24 @@ class SeriesWidget(Container):
     def _repaint(self, aligned: bool) -> None:
         if (series := self.series) is not None:
             with_images = aligned or not self._in_stack
-            self.job.start(
-                lambda: SeriesStacks.of(series, aligned=aligned, with_images=with_images), self._show
-            )
+            self.job.start(lambda: SeriesStacks(series, aligned).layers(with_images=with_images), self._show)
 
-    def _show(self, stacks: SeriesStacks) -> None:
-        self.series = stacks.series
-        self.own.take_over(_IMAGES, _MASKS, _TRACKS)
-        for role, wanted in ((_IMAGES, stacks.images is not None), (_TRACKS, len(stacks.tracks))):
-            if role in self.own and not wanted:
-                self.viewer.layers.remove(self.own[role])
-        if stacks.images is not None:
-            self.own.put(
-                _IMAGES, "image", stacks.images, rgb=False, **self._placement
-            ).reset_contrast_limits()
-        table = stacks.series.table()
-        features = table.set_axis(table["identity"]).reindex(range(len(table) + 1)).reset_index(drop=True)
-        self.own.put(_MASKS, "labels", stacks.masks, features=features, **self._placement).editable = False
-        if len(stacks.tracks):
-            self.own.put(_TRACKS, "tracks", stacks.tracks, graph=stacks.graph, **self._placement)
-        self.viewer.layers.selection.active = self.own[_MASKS]
+    def _take(self, series: Series, layers: list[LayerData]) -> None:
+        self.series = series
+        with self.aligned.changed.blocked():
+            self.aligned.value = SeriesStacks.usual(series).aligned
+        self._show(layers)
+
+    def _show(self, layers: list[LayerData]) -> None:
+        self.own.take_over(IMAGES, MASKS, TRACKS)
+        for role in self.own.keys() - {options["name"] for _, options, _ in layers}:
+            self.viewer.layers.remove(self.own[role])
+        for data, options, kind in layers:
+            layer = self.own.put(options["name"], kind, data, **options)
+            if kind == "image":
+                layer.reset_contrast_limits()
+        self.own[MASKS].editable = False
+        self.viewer.layers.selection.active = self.own[MASKS]
         self.results.visible = True
         self._describe()
 
@@ -176,7 +167,18 @@ class SeriesWidget(Container):
         if not self._picked:
             masks = candidates(self.viewer, Labels)
             self.masks.layers = [layer for layer in masks if layer.ndim == masks[0].ndim]
+        self._suggest_tracking()
         self.results.visible = self.series is not None
+
+    def _on_picked(self) -> None:
+        self._picked = True
+        self._suggest_tracking()
+
+    def _suggest_tracking(self) -> None:
+        """Only when the kind of input changes, so that the user's own choice stays."""
+        masks = self.masks.layers
+        if (in_movie := len(masks) == 1 and could_be_movie(masks[0])) != self._in_movie:
+            self._in_movie = self.tracking.value = in_movie
 
 
 def _sources(masks: list[Layer], images: list[Layer]) -> list[LayerSource]:
@@ -200,28 +202,15 @@ def _sources(masks: list[Layer], images: list[Layer]) -> list[LayerSource]:
 
 def _matched(sources: list[LayerSource], settings: Settings, gap: int) -> Series:
     unit = sources[0].unit
-    trees = [source.tree(settings, unit) for source in sources]
+    trees = (source.tree(settings, unit) for source in sources)
     series = match_series(trees, names=[source.name for source in sources], gap=gap, settings=settings)
     return replace(series, unit=sources[0].metadata("a", unit)["unit_a"])
 
 
-def _placement(first: LayerSource, stack: Layer | None) -> dict[str, Any]:
+def _placement(first: LayerSource, stack: Layer | None) -> LayerPlacement:
     """Where the first image lies, behind an axis of images: the stack's own, if there is one."""
-    own = first.placement
-    scale, translate, unit, label = (1, 0, "pixel", "image")
-    if stack is not None:
-        scale, translate, unit, label = (
-            stack.scale[0],
-            stack.translate[0],
-            stack.units[0],
-            stack.axis_labels[0],
-        )
-    affine = np.eye(len(own.affine) + 1)
-    affine[1:, 1:] = own.affine
-    return {
-        "scale": np.r_[scale, own.scale],
-        "translate": np.r_[translate, own.translate],
-        "affine": affine,
-        "units": (unit, *(own.units or ())),
-        "axis_labels": (label, *(own.axis_labels or ())),
-    }
+    if stack is None:
+        return first.placement.stacked()
+    return first.placement.stacked(
+        stack.scale[0], stack.translate[0], str(stack.units[0]), stack.axis_labels[0]
+    )

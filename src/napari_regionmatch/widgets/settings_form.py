@@ -15,6 +15,8 @@ _LABELS = {
     "mirror": "May be mirrored",
     "known_scale": "Pixel sizes are right",
     "mergers": "Allow splits and merges",
+    "fusions": "Objects may fuse",
+    "tracking": "Frames of one movie",
     "rotation_invariant": "May be turned",
     "preset": "Scores",
     "xi": "Weight of colour",

@@ -6,10 +6,13 @@ import napari
 from napari.components import ViewerModel
 from qtpy.QtWidgets import QApplication
 
+from ..collection.series.series import Series
+from ..collection.series.stacks import SeriesStacks
 from ..layers import drawing
 from ..layers.listing import SIDES, Listing
 from ..layers.outlines import Tracer
 from ..layers.placement import LayerPlacement
+from ..matching.lineage import HEAT_MAPS
 from ..matching.result import Matching
 from .arrangement import NAMES
 from .painter import MAX_OUTLINES
@@ -22,6 +25,7 @@ def show(
     viewer: ViewerModel | None = None,
     *,
     arrangement: str | None = None,
+    heat_map: str | None = None,
     lines: bool = False,
     panel: bool = True,
     max_outlines: int = MAX_OUTLINES,
@@ -36,6 +40,8 @@ def show(
     viewer : napari.Viewer, optional
         By default the current one, or a new one. In a script, call `napari.run()` afterwards.
     arrangement : {"side by side", "in step", "overlaid", "in place"}, optional
+    heat_map : {"growth", "daughters"}, optional
+        Colour mothers and their daughters by this column of `matching.lineage()`, with a colour bar.
     lines : bool
         Draw a line for each link.
     panel : bool
@@ -56,11 +62,15 @@ def show(
         raise TypeError(f"show needs a Matching, from match or load, not a {type(matching).__name__}.")
     if arrangement is not None and str(arrangement).capitalize() not in NAMES:
         raise ValueError(f"arrangement must be one of {', '.join(NAMES).lower()}, not {arrangement!r}.")
+    if heat_map is not None:
+        if heat_map not in HEAT_MAPS:
+            raise ValueError(f"heat_map must be {' or '.join(HEAT_MAPS)}, not {heat_map!r}.")
+        matching.lineage()  # which says so if there is none
     if viewer is None:
         viewer = napari.current_viewer() or napari.Viewer()
     view = ResultView.of(viewer)
     context = ReviewContext.of(matching)
-    view.show_lines, view.max_outlines = lines, max_outlines
+    view.show_lines, view.max_outlines, view.heat_map = lines, max_outlines, heat_map or ""
     view.session.open(context, matching)
     view.finish()
     if panel and isinstance(view.viewer, napari.Viewer):
@@ -71,6 +81,14 @@ def show(
         view.arrange(arrangement.capitalize())
         view.finish()
     return viewer
+
+
+def opened_series(series: Series) -> list[tuple[Any, ...]]:
+    """What the file reader returns for a series: in a window, its widget adds the layers."""
+    if (viewer := napari.current_viewer()) is None:
+        return list(SeriesStacks.usual(series).layers())
+    viewer.window.add_plugin_dock_widget("napari-regionmatch", "Match a series")[1].open(series)
+    return [(None,)]
 
 
 def opened_layers(matching: Matching) -> list[tuple[Any, ...]]:

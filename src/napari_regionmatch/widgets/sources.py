@@ -128,6 +128,12 @@ def leading(images: Sequence[Layer], masks: Sequence[Layer]) -> Layer:
     return max([*images, *masks], key=lambda layer: layer.ndim)
 
 
+def could_be_movie(layer: Layer) -> bool:
+    """Whether a stack has an axis that is named as time, or that has no name."""
+    axes = zip(layer.axis_labels, layer.level_shapes[0][:-2])
+    return any(size > 1 and AXIS_NAMES.get(label.lower(), FRAME) == FRAME for label, size in axes)
+
+
 @cache
 def unit_ratio(unit: Any, to: Any) -> float:
     """How many `to` make one `unit`; 1 if they do not convert."""

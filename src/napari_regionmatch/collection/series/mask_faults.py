@@ -6,6 +6,7 @@ Where the match over the image at fault tells the same story with fewer such eve
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -122,7 +123,7 @@ class TrackGraph:
             self._put(image, links[own], confidence[own])
 
     def _retold(self, between: Links, over: Links, nodes: set[int], first: int, last: int) -> _Story | None:
-        """The links if the matches `over` the gap are right; None if those or the user deny a link between."""
+        """The links if the matches `over` the gap are right. None if anything speaks against them."""
         match_of = {node: k for link, k in zip(over, joined_sets(np.array(list(over)))) for node in link}
         votes = [{node: Counter({k: 1.0}) for node, k in match_of.items()} for _ in range(2)]
         for side, own in enumerate(votes):  # forward in time, and backward
@@ -157,7 +158,7 @@ class TrackGraph:
         largest = {self.image[node]: node for node in sorted(nodes, key=self.pixels.__getitem__)}
         track = sorted(largest.values())
         story.pieces.update({node: largest[self.image[node]] for node in nodes if node not in track})
-        story.links.update({link: max(between.get(link, 0), confidence) for link in zip(track, track[1:])})
+        story.links.update({link: max(between.get(link, 0), confidence) for link in pairwise(track)})
 
     def _cost(self, story: _Story, nodes: Iterable[int], first: int, last: int) -> int:
         cost = _FAULT * (

@@ -25,6 +25,12 @@ class SeriesStacks:
     series: Series
     aligned: bool
 
+    @classmethod
+    def usual(cls, series: Series) -> "SeriesStacks":
+        """A movie, or the images of one stack, stay as they are. Others are aligned."""
+        movie = any(found.settings.tracking for found in series.matchings.values())
+        return cls(series, not (movie or series.metadata.get("in_stack")))
+
     def layers(self, *, with_images: bool = True) -> list[LayerData]:
         """The images, identities and tracks, as far as the series has them."""
         series, (tracks, graph) = self.series, self.series.tracks()

@@ -1,6 +1,6 @@
 """Match the images of a series with each other: neighbours first, and then over the gaps."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -10,7 +10,7 @@ from scipy.special import expit, logit
 
 from ...dispatch import solve
 from ...matching.result import Matching, fields_of
-from ...problem import Problem
+from ...problem import Prior, Problem
 from ...registration.mapping import DisplacementField, Mapping
 from ...registration.transforms import Affine
 from ...settings import Settings
@@ -61,9 +61,7 @@ class SeriesSolver:
 
     def solve_again(self, pair: Pair) -> None:
         """Match one pair anew, holding to its corrections."""
-        informed = pair[1] - pair[0] == 1 and self.settings.tracking
-        problem = self._informed([pair[0]])[pair] if informed else self._problem(pair)
-        self.matchings |= self._matched({pair: problem}, "Solving again")
+        self.matchings |= self._matched(self._informed([pair]), "Solving again")
 
     def bridge(self, across: Pair | None = None) -> None:
         """Match images that are further apart: all, or those on both sides of one pair."""
@@ -73,13 +71,13 @@ class SeriesSolver:
             if across:
                 pairs = [p for p in pairs if p != across and p[0] <= across[0] and across[1] <= p[1]]
             chains = {pair: self._chain(pair) for pair in pairs}
-            problems = {pair: _of_loose_ends(self._problem(pair), chains[pair].links) for pair in pairs}
+            problems = {k: _of_loose_ends(v, chains[k].links) for k, v in self._informed(pairs).items()}
             found = self._matched({k: v for k, v in problems.items() if v}, "Bridging gaps")
             self.matchings |= {pair: _completed(chains[pair], found.get(pair)) for pair in pairs}
 
     def _reconsider(self) -> None:
         """Solve the doubtful steps again, and go on where that gives a neighbour new headings."""
-        steps = waiting = list(range(len(self.trees) - 1)) if len(self.trees) > 2 else []
+        steps = waiting = self.pairs(1) if len(self.trees) > 2 else []
         for _ in range(_ROUNDS):
             problems = {
                 k: v for k, v in self._informed(waiting).items() if _is_doubtful(self.matchings[k], v)
@@ -91,22 +89,28 @@ class SeriesSolver:
                 if problems[pair].evidence and _differ(step.links, self.matchings[pair].links)
             }
             self.matchings |= found
-            if not (waiting := [k for k in steps if changed & {k - 1, k + 1}]):
+            if not (waiting := [pair for pair in steps if changed & {pair[0] - 1, pair[1]}]):
                 return
 
-    def _informed(self, wanted: Iterable[int]) -> dict[Pair, Problem]:
-        """The problems of some steps, with the rates and the headings that the others show."""
+    def _informed(self, pairs: Sequence[Pair]) -> dict[Pair, Problem]:
+        """The problems of some pairs. In a movie, they come with what the steps show of rates and motion."""
+        problems = {pair: self._problem(pair) for pair in pairs}
+        if not (pairs and self.settings.tracking):
+            return problems
         steps = [self.matchings[pair] for pair in self.pairs(1)]
         moves = [Moves.of(step) for step in steps]
         priors, motion = pooled_priors(steps, moves), Motion.fit(steps, moves)
-        return {
-            (k, k + 1): replace(
-                self._problem((k, k + 1)),
-                priors=priors[k],
-                evidence=motion and Headings.of(motion, steps, moves, k),
-            )
-            for k in wanted
-        }
+        for (k, later), problem in problems.items():
+            if later == k + 1:
+                headings = motion and Headings.of(motion, steps, moves, k)
+                problems[k, later] = replace(problem, priors=priors[k], evidence=headings)
+            else:  # the moves add up, and the loose ends have rates of their own
+                wider = {
+                    n: Prior(moves=p.moves, move_variance=(later - k) * p.move_variance)
+                    for n, p in priors[k].items()
+                }
+                problems[k, later] = replace(problem, priors=wider)
+        return problems
 
     def _problem(self, pair: Pair) -> Problem:
         """With the settings and the corrections that the pair has so far."""
