@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 
 import geff_spec
@@ -47,16 +48,45 @@ def test_splits_and_merges_begin_identities_and_keep_all_parents():
 def test_cells_that_one_image_fuses_come_back_as_themselves():
     links = {(0, 1): [(1, 5), (2, 5)], (1, 2): [(5, 7), (5, 8)], (0, 2): [(1, 8), (2, 7)]}
     series = by_hand([[1, 2], [5], [7, 8]], links)
-    assert rows(series) == [[1, 0, 8], [2, 0, 7], [0, 5, 0]]
-    assert lineage(series) == [[1, 3, 1, "merge"], [2, 3, 1, "merge"]]
+    assert rows(series) in ([[1, 5, 8], [2, 0, 7]], [[1, 0, 8], [2, 5, 7]])
+    assert lineage(series) == []
 
 
-def test_a_cell_that_loses_a_sliver_and_regains_it_stays_itself():
+def cut_once():
     links = {(0, 1): [(1, 2), (1, 3)], (1, 2): [(2, 4), (3, 4)], (0, 2): [(1, 4)]}
-    series = by_hand([[1] * 10, [2] * 9 + [3], [4] * 10], links)
-    assert rows(series) == [[1, 2, 4], [0, 3, 0]]
-    assert lineage(series) == [[2, 1, 2, "merge"], [1, 2, 1, "split"]]
-    assert series.tracks()[1] == {} and len(series.graph()[1]) == 4
+    return by_hand([[1] * 5, [2] * 2 + [3] * 3, [4] * 5], links)
+
+
+def test_the_pieces_of_a_cell_that_one_image_cuts_share_its_identity():
+    series = cut_once()
+    assert rows(series) == [[1, 3, 4]] and lineage(series) == []
+    assert series.renumbered(1)[0].tolist() == [0] + [1] * 5
+    assert series.objects()["piece"].tolist() == [False, True, False, False]
+    assert len(series.tracks()[0]) == 3 and len(series.graph()[1]) == 2
+
+
+def test_no_other_image_overrules_the_user():
+    series = cut_once()
+    pinned = replace(series, matchings=series.matchings | {(0, 1): rm.accept(series.matchings[0, 1], 1)})
+    assert [row[3] for row in lineage(pinned)] == ["split", "split", "merge", "merge"]
+
+
+def test_a_cell_that_buds_stays_itself():
+    series = by_hand([[1] * 10, [2] * 9 + [3]], {(0, 1): [(1, 2), (1, 3)]})
+    assert rows(series) == [[1, 2], [0, 3]]
+    assert lineage(series) == [[1, 2, 1, "split"]] and series.tracks()[1] == {}
+
+
+def test_a_missed_cell_is_no_daughter_of_its_neighbour():
+    links = {(0, 1): [(1, 3)], (1, 2): [(3, 4), (3, 5)], (0, 2): [(1, 4), (2, 5)]}
+    assert rows(by_hand([[1, 2], [3], [4, 5]], links)) == [[1, 3, 4], [2, 0, 5]]
+
+
+def test_a_daughter_that_is_missed_once_is_no_piece_of_her_sister():
+    links = {(0, 1): [(1, 2), (1, 3)], (1, 2): [(2, 4)], (2, 3): [(4, 5)]}
+    series = by_hand([[1], [2, 3], [4], [5, 6]], links | {(0, 2): [(1, 4)], (1, 3): [(2, 5), (3, 6)]})
+    assert rows(series) == [[1, 0, 0, 0], [0, 2, 4, 5], [0, 3, 0, 6]]
+    assert lineage(series) == [[1, 2, 1, "split"], [1, 3, 1, "split"]]
 
 
 def test_a_grandchild_is_not_taken_for_its_grandmother():
@@ -119,6 +149,30 @@ def test_the_command(tmp_path, monkeypatch):
     np.save("stack.npy", days())
     assert regionmatch("series stack.npy --out stacked") == 0
     assert pd.read_csv("stacked/series.csv")["stack.npy t=3"].tolist() == wide["day11.tif"].tolist()
+
+
+@pytest.mark.parametrize(
+    ("axes", "words", "tracking"),
+    [
+        ("TYX", "series stack.tif", True),
+        ("TYX", "series stack.tif --no-tracking", False),
+        ("TYX", "series stack.tif --settings off.yaml", False),
+        ("TYX", "series stack.tif --settings other.yaml", True),
+        ("ZYX", "series stack.tif", False),
+        ("TYX", "match --labels-a stack.tif --labels-b stack.tif --time-a 0 --time-b 1", True),
+        ("TYX", "match --labels-a stack.tif --labels-b copy.tif --time-a 0 --time-b 1", False),
+    ],
+)
+def test_the_time_points_of_one_file_are_tracked(tmp_path, monkeypatch, axes, words, tracking):
+    monkeypatch.chdir(tmp_path)
+    for name in ("stack.tif", "copy.tif"):
+        tifffile.imwrite(name, np.uint16([worked.masks()[0]] * 2), imagej=True, metadata={"axes": axes})
+    Path("off.yaml").write_text("tracking: false")
+    Path("other.yaml").write_text("fusions: false")
+    assert regionmatch(f"{words} --out out") == 0
+    (path,) = Path("out").glob("*.regionmatch")
+    found = rm.load(path) if words.startswith("match") else rm.load_series(path).matchings[0, 1]
+    assert found.settings.tracking == tracking
 
 
 def test_empty_masks_give_empty_files(tmp_path):

@@ -51,7 +51,8 @@ class Arrangement:
         top = [self.own[LINES]] if LINES in self.own else []
         ours = a + b + top
         if list(layers)[len(layers) - len(ours) :] != ours:
-            layers.move_multiple([layers.index(layer) for layer in ours], len(layers))
+            for layer in ours:  # `move_multiple` goes wrong where their own order changes
+                layers.move(layers.index(layer), len(layers))
         if self.one_canvas:
             self._restore_grid()
             grid.enabled &= self.name == IN_PLACE

@@ -13,6 +13,9 @@ _FIXED = ("rgb", "multiscale", "ndim")  # what a layer cannot change once it is 
 class OwnLayers(dict[str, Layer]):
     """Layers by role. They are updated in place, never piled up."""
 
+    # napari tells listeners apart by equality, and would take a second empty dict for the first.
+    __eq__, __hash__ = object.__eq__, object.__hash__  # type: ignore[assignment]
+
     def __init__(self, viewer: ViewerModel) -> None:
         super().__init__()
         self.viewer = viewer
@@ -33,7 +36,7 @@ class OwnLayers(dict[str, Layer]):
         if kind != "shapes":  # their painter removes and adds them: setting their data fails in the 3D view
             old.data = data
         for name, value in {"name": role, "visible": True, **options}.items():
-            if name not in (*_FIXED, "cache"):
+            if name not in (*_FIXED, "cache"):  # that too is only given at the start
                 setattr(old, name, value)
         return old
 

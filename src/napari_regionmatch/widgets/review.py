@@ -48,7 +48,7 @@ class ReviewPanel(Container):
         self.colouring = Choice(
             "Growth: the area of a mother's daughters over her own. Daughters: how many she has.\n"
             "Mothers and daughters that reach the border of an image are left out.",
-            choices=[("Colour by match", ""), *((f"Colour by {name}", name) for name in HEAT_MAPS)],
+            choices=[("Match colours", ""), *((f"Map of {name}", name) for name in HEAT_MAPS)],
         )
         self.level = Choice("Which level of the hierarchy to show. 0 is the coarsest.")
         self.kind = Choice("Which kind of match to show.", choices=[("All kinds", _ALL), *zip(KINDS, KINDS)])

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -65,7 +65,7 @@ def pooled_priors(steps: Sequence[Matching], moves: Sequence[Moves]) -> list[dic
     priors: list[dict[int, Prior]] = [{} for _ in steps]
     for level in range(steps[0].tree_a.n_masks):
         counts = [_counts(*step, level) for step in zip(steps, moves)]
-        totals = [sum(column) for column in zip(*counts)]
+        totals: list[Any] = [sum(column) for column in zip(*counts)]
         for own, of_step in zip(counts, priors):
             groups, lost, seen, count, squares = (total - part for total, part in zip(totals, own))
             share = _MOST_OBJECTS / max(groups.sum(), _MOST_OBJECTS)
@@ -76,9 +76,7 @@ def pooled_priors(steps: Sequence[Matching], moves: Sequence[Moves]) -> list[dic
     return priors
 
 
-def _counts(
-    step: Matching, moves: Moves, level: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, float, float]:
+def _counts(step: Matching, moves: Moves, level: int) -> tuple[Any, ...]:
     """The fields of a `Prior`, with the variance summed over the moves."""
     groups, lost, seen = np.zeros(3), np.zeros((2, 2)), np.zeros((2, 2))
     if not len(links := step.links[step.tree_a.mask_index[step.links[:, 0]] == level]):

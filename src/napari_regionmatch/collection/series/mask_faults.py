@@ -72,7 +72,7 @@ class TrackGraph:
 
     def _put(self, image: int, links: np.ndarray, confidence: np.ndarray) -> None:
         for rows, change in ((self._leaving[image][0], -1), (links, 1)):
-            np.add.at(self._degrees, ([0, 1], rows), change)
+            np.add.at(self._degrees, (np.arange(2), rows), change)
         self._leaving[image] = links, confidence
 
     def _yield_to(self, first: int, last: int, bridges: np.ndarray) -> None:
@@ -126,15 +126,15 @@ class TrackGraph:
         """The links if the matches `over` the gap are right. None if anything speaks against them."""
         match_of = {node: k for link, k in zip(over, joined_sets(np.array(list(over)))) for node in link}
         votes = [{node: Counter({k: 1.0}) for node, k in match_of.items()} for _ in range(2)]
-        for side, own in enumerate(votes):  # forward in time, and backward
+        for side, ballots in enumerate(votes):  # forward in time, and backward
             for link in sorted(between, reverse=bool(side)):
                 origin, end = link[side], link[1 - side]
                 if first < self.image[end] < last:
-                    passed = {k: v * between[link] for k, v in own.get(origin, {}).items()}
-                    own.setdefault(end, Counter()).update(passed)
+                    passed = {k: v * between[link] for k, v in ballots.get(origin, {}).items()}
+                    ballots.setdefault(end, Counter()).update(passed)
         members = defaultdict(list)
         for node in sorted(nodes):
-            if not (heard := sum((own.get(node, Counter()) for own in votes), Counter())):
+            if not (heard := sum((ballots.get(node, Counter()) for ballots in votes), Counter())):
                 return None
             members[heard.most_common(1)[0][0]].append(node)
 

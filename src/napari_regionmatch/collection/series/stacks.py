@@ -39,14 +39,15 @@ class SeriesStacks:
                 tracks[tracks[:, 1] == k, 2:] = onto_first(tracks[tracks[:, 1] == k, 2:])
         table = series.table()
         features = table.set_axis(table["identity"]).reindex(range(len(table) + 1)).reset_index(drop=True)
-        layers = [(self._stack(self._mask), {"name": MASKS, "features": features, "cache": False}, "labels")]
+        options = {"name": MASKS, "features": features, "cache": False}
+        layers: list[LayerData] = [(self._stack(self._mask), options, "labels")]
         if with_images and any(tree.image is not None for tree in series.trees):
             layers.insert(
                 0, (self._stack(self._image), {"name": IMAGES, "rgb": False, "cache": False}, "image")
             )
         if len(tracks):
             layers.append((tracks, {"name": TRACKS, "graph": graph}, "tracks"))
-        return [(data, options | self._placement().keywords(), kind) for data, options, kind in layers]
+        return [(data, own | self._placement().keywords(), kind) for data, own, kind in layers]
 
     def _placement(self) -> LayerPlacement:
         if saved := self.series.metadata.get("placement"):

@@ -29,7 +29,8 @@ class PixelStore:
         if isinstance(tree, _StoredTree):
             return tree
         values = {field.name: getattr(tree, field.name) for field in fields(tree)}
-        return _StoredTree(**values | {k: self._write(values[k]) for k in _PIXELS if values[k] is not None})
+        values.update({name: self._write(values[name]) for name in _PIXELS if values[name] is not None})
+        return _StoredTree(**values)
 
     def read(self, start: int, length: int) -> bytes:
         with self._lock:
@@ -37,7 +38,7 @@ class PixelStore:
             return self._file.read(length)
 
     def _write(self, array: np.ndarray) -> "_StoredArray":
-        packed = zstd_encode(np.ascontiguousarray(array).view(np.uint8), level=1)
+        packed = zstd_encode(array.tobytes(), level=1)
         with self._lock:
             start = self._file.seek(0, 2)
             self._file.write(packed)
@@ -47,7 +48,8 @@ class PixelStore:
 def in_memory(tree: Tree) -> Tree:
     """A plain tree, for work that reads the pixels often."""
     values = {field.name: vars(tree)[field.name] for field in fields(tree)}
-    return Tree(**{k: v.read() if isinstance(v, _StoredArray) else v for k, v in values.items()})
+    values.update({name: v.read() for name, v in values.items() if isinstance(v, _StoredArray)})
+    return Tree(**values)
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +70,7 @@ class _StoredArray:
 
 def _unpacked(packed: bytes, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     array = np.empty(shape, dtype)
-    zstd_decode(packed, out=array.reshape(-1).view(np.uint8))
+    zstd_decode(packed, out=array.reshape(-1).view(np.uint8).data)
     return array
 
 
