@@ -37,6 +37,7 @@ _ROUNDS = (
 )
 _MAX_TRIANGLES = 3_000_000
 _MIN_PIECE = 8  # objects
+_MOST_CHALLENGES = 32  # a decoy can grow back into the pose that it challenged, and so on for ever
 _MAX_PIECES = 12  # found in one round
 _IF_GIVEN = 7.0  # the evidence that the given pose needs, if it pairs most objects
 _PROMISING = 4.0  # the evidence from a seed's first objects at which it is propagated further
@@ -147,7 +148,7 @@ class _Search:
             if found is Refusal.AMBIGUOUS and not self.challenged:
                 best = [max(self.poses, key=lambda pose: pose.evidence)]
             waiting = [pose for pose in best if not any(pose is old for old in self.challenged)]
-            if not waiting:
+            if not waiting or len(self.challenged) >= _MOST_CHALLENGES:
                 return found
             self._challenge(waiting[0])
 
