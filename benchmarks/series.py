@@ -20,7 +20,7 @@ from napari_regionmatch.matching.learning.simulation import jostled, paint, stre
 RADIUS = 6.0
 MOVIES = {
     "calm": {},
-    "few cells": {"count": 3, "length": 30, "packing": 0.03, "step": 1.2, "dividing": 0.01},
+    "few cells": {"count": 3, "length": 30, "packing": 0.03, "step": 0.8, "dividing": 0.02},
     "wandering": {"step": 0.9},
     "heading": {"step": 1.1, "persistence": 0.9},
     "missed": {"faults": ["missed"]},

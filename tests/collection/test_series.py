@@ -65,6 +65,12 @@ def test_the_pieces_of_a_cell_that_one_image_cuts_share_its_identity():
     assert len(series.tracks()[0]) == 3 and len(series.graph()[1]) == 2
 
 
+def test_a_newborn_that_is_cut_is_one_daughter():
+    links = {(0, 1): [(1, 2), (1, 3), (1, 4)], (1, 2): [(2, 5), (3, 6), (4, 6)], (0, 2): [(1, 5), (1, 6)]}
+    series = by_hand([[1] * 6, [2, 2, 2, 3, 3, 4], [5, 5, 5, 6, 6, 6]], links)
+    assert rows(series) == [[1, 0, 0], [0, 2, 5], [0, 3, 6]] and len(lineage(series)) == 2
+
+
 def test_no_other_image_overrules_the_user():
     series = cut_once()
     pinned = replace(series, matchings=series.matchings | {(0, 1): rm.accept(series.matchings[0, 1], 1)})

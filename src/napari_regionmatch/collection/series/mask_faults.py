@@ -143,15 +143,28 @@ class TrackGraph:
             bridges = {link: chance for link, chance in over.items() if link[0] in own}
             if len(bridges) == 1:
                 self._add_track(story, own, between, *bridges.values())
-                continue
-            story.links.update({link: chance for link, chance in between.items() if set(link) <= set(own)})
-            sources, targets = ({link[side] for link in story.links} for side in (0, 1))
-            story.links.update(
-                {k: v for k, v in bridges.items() if k[0] not in sources or k[1] not in targets}
-            )
+            else:
+                self._add_family(story, own, between, bridges)
         denied = any(link in self._pinned and link not in story.links for link in between)
-        denied |= any(self._lasting[:, pieces].all(1).any() for pieces in story.pieces.items())
+        denied |= any(self._stands_alone(*pieces, story.links) for pieces in story.pieces.items())
         return None if denied or self._rejected.intersection(story.links) else story
+
+    def _stands_alone(self, piece: int, largest: int, links: Links) -> bool:
+        """Whether both come back after a gap, and a neighbour in time has the size of the largest alone."""
+        neighbours = [node for link in links if largest in link for node in link if node != largest]
+        small = self.pixels[neighbours].min() < self.pixels[largest] + self.pixels[piece] / 2
+        return bool(small and self._lasting[:, [piece, largest]].all(1).any())
+
+    def _add_family(self, story: _Story, nodes: list[int], between: Links, bridges: Links) -> None:
+        """A split or a merge. Objects that come from one object and go into one are pieces."""
+        links, alike = {link: v for link, v in between.items() if set(link) <= set(nodes)}, dict[tuple, int]()
+        for node in sorted(nodes, key=lambda node: -self.pixels[node]):
+            before, after = ([link[side] for link in links if link[1 - side] == node] for side in (0, 1))
+            if len(before) == len(after) == 1 and alike.setdefault((*before, *after), node) != node:
+                story.pieces[node] = alike[*before, *after]
+        story.links.update({link: v for link, v in links.items() if not story.pieces.keys() & set(link)})
+        sources, targets = ({link[side] for link in links} for side in (0, 1))
+        story.links.update({k: v for k, v in bridges.items() if k[0] not in sources or k[1] not in targets})
 
     def _add_track(self, story: _Story, nodes: list[int], between: Links, confidence: float) -> None:
         """One object through these nodes. Several in one image are its pieces."""
