@@ -135,8 +135,7 @@ def read_archive(
     A missing, foreign, truncated or newer file raises a ValueError that says which it is. So does a
     KeyError, IndexError, TypeError or ValueError from the block that unpacks it.
 
-    Each array is read when the block asks for it. If the block keeps only a few at a time, `piecemeal` lets
-    the limit on the size hold for each, instead of for all.
+    With `piecemeal`, each array is read when the block asks for it, and the limit on the size holds for each.
     """
     path = existing(path)
     try:
@@ -147,7 +146,7 @@ def read_archive(
                 member.file_size for member in zip_.infolist()
             ) > MAX_ARCHIVE_BYTES:
                 raise _Refused(f"{path} unpacks to more than the limit of {MAX_ARCHIVE_BYTES >> 30} GB.")
-            yield header, _Arrays(zip_)
+            yield header, _Arrays(zip_) if piecemeal else dict(_Arrays(zip_))
     except _Refused as refusal:
         raise ValueError(*refusal.args) from None
     except KeyError as error:

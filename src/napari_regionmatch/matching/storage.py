@@ -29,6 +29,7 @@ Arrays = abc.Mapping[str, Any]
 
 _PAIRS = ("links", "pinned", "rejected")
 _TREE = ("leaves", "parents", "labels", "objects", "image")
+_OPTIONAL = ("tracking", "fusions")  # settings that are saved only if set, so that digests stay the same
 _WAYS = ("forward", "backward")
 
 
@@ -109,10 +110,11 @@ def _digest(arrays: Iterable[Any], *values: object) -> str:
 
 def match_header(result: Fields) -> dict[str, Any]:
     """The plain values of a result."""
+    settings = asdict(result["settings"])
     return {
         "score": float(result["score"]),
         "reason": result["reason"],
-        "settings": asdict(result["settings"]),
+        "settings": {k: v for k, v in settings.items() if k not in _OPTIONAL or v != getattr(Settings, k)},
         "metadata": result["metadata"],
     } | ({"warning": result["warning"]} if result["warning"] else {})
 
