@@ -28,8 +28,8 @@ Fields = dict[str, Any]
 Arrays = abc.Mapping[str, Any]
 
 _PAIRS = ("links", "pinned", "rejected")
-_TREE = ("leaves", "parents", "labels", "objects", "image")
 _OPTIONAL = ("tracking", "fusions")  # settings that are saved only if set, so that digests stay the same
+_TREE = ("leaves", "parents", "labels", "objects", "image", "guide", "alternatives")
 _WAYS = ("forward", "backward")
 
 
@@ -143,6 +143,8 @@ def read_tree(arrays: Arrays, side: str) -> Tree:
         spacing=spacing,
         leaf_moments=Moments(arrays[f"{side}/moments"], spacing),
         image=arrays.get(f"{side}/image"),
+        guide=arrays.get(f"{side}/guide"),
+        alternatives=arrays.get(f"{side}/alternatives"),
         **{name: arrays[f"{side}/{name}"] for name in ("parents", "labels", "objects")},
     )
     # Compiled loops do not check their indices.

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from .._kernels import in_threads
 from ..problem import Problem
 from ..tree.build import build_tree
 from ..tree.links import linked_groups, no_links
@@ -21,6 +22,7 @@ if TYPE_CHECKING:  # imported on demand: masks seldom need it
     from .pixels.dense_flow import DenseFlow
 
 PINS_ALONE = "The pose rests on the pinned pairs alone: the rest agrees no better than chance would"
+_OVERRULES_PIXELS = 0.99  # the probability that a pose from regions needs, once the pixels have found none
 _UNCONFIRMED = 0.5  # the probability of such a pose
 
 
@@ -110,7 +112,8 @@ class Registration:
 def register(problem: Problem) -> Registration | Refusal:
     """Find the map between two trees, and how probable it is."""
     if not (problem.a.n_masks and problem.b.n_masks):
-        return _by_pixels(problem)
+        found = _by_pixels(problem)
+        return (_by_cuts(problem) or found) if found is Refusal.UNRELATED else found
     levels = sorted(object_levels(problem), key=lambda level: -min(map(len, level)))
     if not levels:
         return Refusal.NO_OBJECTS
@@ -243,6 +246,20 @@ def _by_pixels(problem: Problem) -> Registration | Refusal:
     if flow in (Refusal.UNRELATED, Refusal.AMBIGUOUS) and problem.settings.tracking:
         return Registration(flow=flow_in_place(problem))
     return flow
+
+
+def _by_cuts(problem: Problem) -> Registration | None:
+    """The map between the objects that each image shows by itself."""
+    from .region_pose import flow_of, is_coherent, objects_alone
+
+    a, b = in_threads(objects_alone, (problem.a, problem.b))
+    found = register(Problem.whole(a, b, problem.settings))
+    if isinstance(found, Refusal) or found.pieces[0].probability < _OVERRULES_PIXELS:
+        return None
+    warps = [piece.warp() for piece in found.pieces]
+    if not (problem.settings.tracking or is_coherent(warps[0], b)):
+        return None
+    return Registration(flow=replace(flow_of(warps, a, b), probability=found.pieces[0].probability))
 
 
 def _by_own_images(problem: Problem, a: Cloud, b: Cloud) -> Registration | None:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,6 +10,9 @@ from scipy import sparse
 
 from .._kernels import kernel
 from .moments import Moments, touching_leaves
+
+if TYPE_CHECKING:
+    from .cut.readings import Readings
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -39,6 +43,10 @@ class Tree:
         Each pixel's leaf. Whole slides and sets of points have none. Read it as `leaves`.
     leaf_contacts : sparse array or None
         `contacts`, if they are known already.
+    guide : array with the spatial shape, or None
+        The user's probability maps as one picture, which is cut in place of the image.
+    alternatives : (leaves, masks) int array or None
+        Each leaf's id in each of the user's rival masks.
     """
 
     shape: tuple[int, ...]
@@ -50,6 +58,8 @@ class Tree:
     image: np.ndarray | None = None
     leaf_image: np.ndarray | None = None
     leaf_contacts: sparse.csr_array | None = None
+    guide: np.ndarray | None = None
+    alternatives: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.parents)
@@ -122,11 +132,23 @@ class Tree:
             return self.leaf_contacts
         return touching_leaves(self.leaves, self.n_leaves)
 
+    @cached_property
+    def readings(self) -> "Readings":
+        """The regions of an image alone that may be its objects."""
+        from .cut.readings import Readings
+
+        return Readings(self)
+
     def mask(self, nodes: ArrayLike) -> np.ndarray:
         """The pixels of one node, or of several together, as a boolean image."""
         inside = np.zeros(self.n_leaves, bool)
         inside[self.members[np.atleast_1d(np.asarray(nodes, np.intp))].indices] = True
         return inside[self.leaves]
+
+    def label_image(self, level: int = -1) -> np.ndarray:
+        """One of the masks that the tree was built around, with the ids of `labels`."""
+        ids = np.r_[self.labels, 0][self.objects[:, level]]
+        return ids.astype(np.int32 if ids.max() < 2**31 else np.int64)[self.leaves]
 
     def nodes(self, labels: ArrayLike, level: ArrayLike = -1) -> np.ndarray:
         """The nodes that a table calls `labels`. With several masks, `level` says which one is meant."""

@@ -12,7 +12,7 @@ from imagecodecs import zstd_decode, zstd_encode
 
 from ...tree.tree import Tree
 
-_PIXELS = ("leaf_image", "image")
+_PIXELS = ("leaf_image", "image", "guide")
 _AT_HAND = 4  # arrays: those of one pair
 
 
