@@ -77,7 +77,9 @@ class Variation:
             for among in (pairs.kinds == ONE_TO_ONE, pairs.kinds != ONE_TO_ONE)
         )
         local = pairs.mean(0, (found + _PATIENCE * usual) / (count + _PATIENCE))
-        return squared, variance * local * np.where(pairs.kinds == ONE_TO_ONE, 1, of_mergers / usual)
+        borrowed = pairs.prior.moves / (pairs.prior.moves + pairs.chances.sum() + 1)
+        variance = (1 - borrowed) * variance * local + borrowed * pairs.prior.move_variance * typical**2
+        return squared, variance * np.where(pairs.kinds == ONE_TO_ONE, 1, of_mergers / usual)
 
     @property
     def move_variance(self) -> np.ndarray:

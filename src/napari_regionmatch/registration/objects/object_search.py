@@ -148,7 +148,7 @@ class _Search:
             best = [] if isinstance(found, Refusal) else [piece.hypothesis for piece in found]
             if found is Refusal.AMBIGUOUS and not self.challenged:
                 best = [max(self.poses, key=lambda pose: pose.evidence)]
-            waiting = [pose for pose in best if not any(pose is old for old in self.challenged)]
+            waiting = [pose for pose in best if not any(pose.pairs is old.pairs for old in self.challenged)]
             if not waiting:
                 return found
             self._challenge(waiting[0])
