@@ -21,6 +21,7 @@ _HEADROOM = 3.0  # nats by which each source's `needed` exceeds what chance reac
 _CONTESTED = 0.4  # the share of one transform's sites that another must explain too, to be its rival
 _NEW_GROUND = 0.6  # the share of a further piece's sites that the earlier pieces must leave unexplained
 _CLEAR = 0.8  # the probability, among rivals, below which no transform is chosen
+_CLEAR_IF_GIVEN = 0.65
 _NEAR_MISS = 8.0  # nats past `needed`, within which a wrong transform still shows what chance can do
 _OTHER_TURN = 0.25  # relative difference of linear parts, past which a transform is no fragment of the best
 
@@ -134,7 +135,7 @@ def judge(hypotheses: Sequence[H]) -> list[Accepted[H]] | Refusal:
         rivals = {h: lead for h in contenders if (lead := _lead(best, h, margins)) is not None}
         share = 1 / (1 + np.exp(-np.array(list(rivals.values())).clip(-50)).sum())
         settled += [best, *(h for h, lead in rivals.items() if lead < _HEADROOM)]
-        if share > _CLEAR or (best.given and best.snug and min(rivals.values()) > 0):
+        if share > (_CLEAR_IF_GIVEN if best.given and best.snug else _CLEAR):
             repeats = any(h.snug and margins[h] > h.needed for h in rivals)
             accepted.append(Accepted(best, float(share * expit(margins[best] + _HEADROOM)), repeats))
     return accepted or (Refusal.AMBIGUOUS if any(h.snug for h in settled) else Refusal.UNRELATED)

@@ -101,7 +101,8 @@ class Registration:
                     pose.given or pose.is_rigid,
                 )
             )
-        return cls(pieces, *map(np.concatenate, zip(*(pose.links() for pose in poses))))
+        links, chances = map(np.concatenate, zip(*(pose.links() for pose in poses)))
+        return cls(pieces, links, chances)
 
     @classmethod
     def in_place(cls, problem: Problem, probability: float = 1.0) -> "Registration":

@@ -233,7 +233,7 @@ def resegmented(source: np.ndarray, rng: Generator) -> MaskPair:
 
 def grown(source: np.ndarray, rng: Generator) -> MaskPair:
     """Walled cells that have divided for a few rounds, with the growth itself taken out of the picture."""
-    cells, links = np.zeros_like(source), []
+    cells, links = np.zeros_like(source), list[tuple[int, int]]()
     largest = np.median(np.bincount(source.ravel())[1:]) * 1.4 / rng.uniform(1, 7) ** rng.uniform(0.3, 1)
     for mother, whole in _pixels(source).items():
         waiting = [whole]

@@ -90,7 +90,8 @@ def _candidates(matching: Matching) -> Candidates:
         found = settle(replace(Problem.whole(a, b, matching.settings), pinned=pinned))
         if not isinstance(found, Refusal):
             return found.last.candidates
-    raise ValueError(f"There is nothing to learn from a pair with no reliable match: {found.value}.")
+        reason = found.value
+    raise ValueError(f"There is nothing to learn from a pair with no reliable match: {reason}.")
 
 
 def _verdicts(scored: Candidates, matching: Matching) -> tuple[sparse.csr_array, int]:

@@ -77,7 +77,7 @@ class GroupComparison:
 
     @cached_property
     def at_edge(self) -> np.ndarray:
-        return sum(side @ edge for side, edge in zip(self.groups.members, self.placement.at_edge)) > 0
+        return self.mean(0, self.placement.at_edge[0]) + self.mean(1, self.placement.at_edge[1]) > 0
 
     @cached_property
     def crowding(self) -> np.ndarray:

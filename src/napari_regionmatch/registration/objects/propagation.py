@@ -117,9 +117,17 @@ def _targets(a: Cloud, b: Cloud) -> Targets:
         chance = np.minimum(chance, np.maximum(*map(neighbour_variances, (a, b))))
         guess = np.r_[_FIRST_MISS**2, chance * [_SIZE_KEPT, _SHAPE_KEPT]]
     return Targets(
-        *(np.ascontiguousarray(b.points), np.log(b.radii), np.ascontiguousarray(b.moments.covariance)),
-        *(b.log_density, _lined_up(b), b.members.indptr.astype(np.int64), b.members.indices.astype(np.int64)),
-        *(b.pitch, b.field, chance, guess),
+        points=np.ascontiguousarray(b.points),
+        log_radii=np.log(b.radii),
+        covariances=np.ascontiguousarray(b.moments.covariance),
+        log_density=b.log_density,
+        lined_up=_lined_up(b),
+        starts=b.members.indptr.astype(np.int64),
+        nodes=b.members.indices.astype(np.int64),
+        pitch=b.pitch,
+        field=b.field,
+        chance=chance,
+        guess=guess,
     )
 
 

@@ -4,7 +4,6 @@ At each site of A, the pose names one spot of B. If the pose is wrong, that spot
 among those of the spots around it, whatever the images hold. Many top ranks are therefore evidence.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import ClassVar, NamedTuple
 
@@ -14,6 +13,7 @@ from scipy.spatial import KDTree
 
 from ...tree.neighbours import nearest
 from ..judge import Hypothesis, Trial
+from ..mapping import DisplacementField
 from ..transforms import Affine, fit_affine
 from .patch_correlation import correlate, lattice, patches, peaks
 from .pyramid import Level, Pyramid
@@ -98,7 +98,7 @@ class PixelPose(Hypothesis):
         """Whether too much agrees, and too well, for dust."""
         return self.share > 0.7 and self.likeness > 0.75
 
-    def agrees_with(self, transform: Callable[[np.ndarray], np.ndarray]) -> bool:
+    def agrees_with(self, transform: Affine | DisplacementField) -> bool:
         """Whether another transform puts the anchors in about the same places."""
         apart = np.linalg.norm(transform(self.anchors) - self.affine(self.anchors), axis=1)
         return bool(not len(apart) or np.median(apart) < self.tolerance)
