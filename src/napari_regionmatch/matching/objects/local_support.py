@@ -9,6 +9,7 @@ from functools import cached_property
 
 import numpy as np
 from scipy.spatial import KDTree
+from scipy.special import expit
 
 from ...tree.neighbours import nearest
 from .comparison import COVERED, TANGLE, GroupComparison
@@ -28,6 +29,7 @@ _BEYOND = 0.8  # log odds against a place that a searched map has not reached, o
 _STANDARD = 0.4  # the share of the best places' evidence that others must have
 _CHANGED = 0.05  # strangers for each pair, from which some of the tissue was replaced
 _CONFUSED = 0.25  # the doubt about its links at which a neighbourhood may well have slipped as a whole
+_MISFIT = 0.4  # the doubt about a merger that does not fit as a whole
 _UNKNOWN = 0.5  # the chance of any claim in a place where the map has no support
 _REACH = 2.0  # pitches within which a stranded object of the other side could be the partner
 
@@ -76,7 +78,7 @@ class LocalSupport:
                 around
             ].sum(1)
         # Of few objects, the judge has already said all there is to say.
-        return 1 / (1 + np.exp(-odds - prior - _COUPLING * max(2 * _NEIGHBOURS - len(fits), 0)))
+        return expit(odds + prior + _COUPLING * max(2 * _NEIGHBOURS - len(fits), 0))
 
     @cached_property
     def at_candidates(self) -> np.ndarray:
@@ -127,9 +129,12 @@ class LocalSupport:
         placement = self.pairs.placement
         # At a seam, a cut cell and a piece of the other tissue look just like a split.
         seams = np.minimum(2 * self.disputed, 1) * (1 - self.variation.firm)
-        # And where outlines are loose, any misfit among neighbours looks like a recut.
+        # And where outlines are loose, any misfit among neighbours looks like a recut, or like a brood.
         loose = self.variation.usual_slip > _LOOSE[0]
-        suspect = chances * np.maximum(seams, (self.pairs.kinds == TANGLE) * loose)
+        misfits = np.where(
+            self.pairs.kinds == TANGLE, 1, (self.pairs.extra > 0) * _MISFIT * expit(-self.variation.whole)
+        )
+        suspect = chances * np.maximum(seams, misfits * loose)
         doubts = [suspect @ members for members in self.pairs.groups.members]
         doubts[0] = np.maximum(doubts[0], self._slipped(chances))
         for near, far in ((0, 1), (1, 0)) if all(map(np.any, unlinked)) else ():

@@ -18,7 +18,16 @@ from .object_pose import ObjectPose
 from .outline_overlap import HANDFUL
 from .propagation import Propagator
 from .resumed_propagation import extended, lonely
-from .triangle_hashing import Seeds, TriangleIndex, centred, flipped, in_place, shifted, through, turned
+from .triangle_hashing import (
+    Seeds,
+    TriangleIndex,
+    centred,
+    flipped,
+    in_place,
+    shifted,
+    through,
+    turned,
+)
 
 
 class Round(NamedTuple):
@@ -42,6 +51,7 @@ _IF_GIVEN = 7.0  # the evidence that the given pose needs, if it pairs most obje
 _PROMISING = 4.0  # the evidence from a seed's first objects at which it is propagated further
 _LEAST_SPREAD = 0.22  # the share of the overlap that a pose with modest evidence must pair
 _SEEN_WHOLE = 400  # objects, up to which evenly spread turns come near enough to the true one
+_UNDIVIDED = 0.3  # the share below which clones are tried too
 _EVERY_SHIFT = 3000  # landings that are tried in a pattern that repeats
 
 
@@ -61,6 +71,10 @@ def search_objects(
         return Refusal.TOO_FEW
     search = _Search(a, b, settings, pins) if len(a) <= len(b) else _Search(b, a, settings, pins[:, ::-1])
     found = search.run(rounds)
+    if not isinstance(found, Refusal) and rounds > 2 and _may_have_divided(found, settings):
+        grown, single = _search_clones(search.a, search.b, settings), found[0].hypothesis
+        if not isinstance(grown, Refusal) and len(grown[0].hypothesis.links()[0]) > len(single):
+            found = grown
     if isinstance(found, Refusal) and related and search.poses:
         best = max(search.poses, key=lambda pose: pose.evidence + pose.given)
         found = [Accepted(replace(best, given=True), 0.5, False)]
@@ -81,6 +95,19 @@ def _search_clones(a: Cloud, b: Cloud, settings: Settings) -> list[Accepted[Obje
             return found if mothers is a else [replace(found[0], hypothesis=found[0].hypothesis.inverse)]
         rivalled = max((pose.evidence for pose in search.poses), default=0)
     return Refusal.UNRELATED
+
+
+def _may_have_divided(found: list[Accepted[ObjectPose]], settings: Settings) -> bool:
+    """Whether a pose of single objects pairs so few that they may be just those that did not divide."""
+    pose = found[0].hypothesis
+    single = not isinstance(pose.a, Clones) and not isinstance(pose.b, Clones)
+    return settings.mergers and single and len(found) == 1 and not pose.given and _coverage(pose) < _UNDIVIDED
+
+
+def _coverage(pose: ObjectPose) -> float:
+    """The share of the overlap that a pose pairs."""
+    gaps = nearest(pose.b.index, pose.affine(pose.a.points), 1)[0]
+    return len(pose) / max(np.count_nonzero(gaps < pose.b.pitch), 1)
 
 
 class _Search:
@@ -239,11 +266,9 @@ class _Search:
         rows = pose.rows_of(self.pins[:, 0])
         pins = int(((rows >= 0) & (pose.pairs[rows, 1] == self.pins[:, 1])).sum())
         needed = _IF_GIVEN if given else self.needed - float(np.log(fewer))
-        if needed < pose.evidence < 2 * self.needed:
-            # Modest evidence from one spot, while most of the overlap stays unpaired, is a fluke.
-            gaps = nearest(self.b.index, pose.affine(self.a.points), 1)[0]
-            if len(pose) < self.least_spread * np.count_nonzero(gaps < self.b.pitch):
-                needed = 2 * self.needed
+        # Modest evidence from one spot, while most of the overlap stays unpaired, is a fluke.
+        if needed < pose.evidence < 2 * self.needed and _coverage(pose) < self.least_spread:
+            needed = 2 * self.needed
         self.poses.append(replace(pose, needed=needed + 2 * self.shared, given=given, decoy=decoy, pins=pins))
 
     def _accounts_for(self, pose: ObjectPose, seeds: Seeds, evidence: np.ndarray) -> np.ndarray:
