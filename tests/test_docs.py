@@ -19,6 +19,14 @@ def test_the_tutorial_runs(tmp_path, monkeypatch):
     assert (tmp_path / "matches.csv").read_text().startswith("match_id,label_a,label_b,kind,confidence,")
 
 
+def test_the_how_to_on_lineage_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    exec(
+        re.findall(r"```python\n(.*?)```", (ROOT / "docs/how-to/lineage.md").read_text("utf-8"), re.S)[0], {}
+    )
+    assert len((tmp_path / "results/mgx_parents.csv").read_text().splitlines()) > 100
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):

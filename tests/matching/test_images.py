@@ -209,6 +209,13 @@ def test_without_the_hierarchy_pairs_need_not_nest():
     assert clashes(rm.match(a, b, hierarchy=False)) > clashes(rm.match(a, b)) == 0
 
 
+def test_the_map_is_kept_where_no_regions_agree():
+    _, a, b, matching = solved()
+    unpaired = rm.match(a, b, model=SimpleNamespace(weights={"pair": -100}))
+    assert unpaired.reliable and unpaired.table().empty and unpaired.summary() == "no regions"
+    np.testing.assert_allclose(unpaired.mapping.affine, matching.mapping.affine)
+
+
 def test_empty_background_is_not_paired():
     sample, a, _, matching = solved()
     regions = (matching.masks(k)[0] for k in matching.table()["match_id"].unique())

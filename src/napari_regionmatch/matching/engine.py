@@ -75,7 +75,7 @@ def settle(
         if settled or not len(decision.chosen) or not (following := current.following(decision)):
             break
         current, earlier = following, decision.links
-    if not len(decision.links):
+    if not len(decision.links) and found.flow is None:  # pixels prove a map even where no regions agree
         return Refusal.NO_PAIRS
     decision = with_exchanges(decision, current.candidates, problem)
     return Outcome(current, decision.tempered(problem, *current.trust(decision)), found.warning)

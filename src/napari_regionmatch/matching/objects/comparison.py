@@ -1,11 +1,12 @@
 """The two sides of each candidate, with the chance that the previous pass gave it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
+from ...problem import Prior
 from .object_candidates import Groups
 from .placement import Bodies, Placement
 
@@ -22,6 +23,7 @@ class GroupComparison:
     placement: Placement
     groups: Groups
     chances: np.ndarray
+    prior: Prior = field(default_factory=Prior)
 
     @property
     def ndim(self) -> int:
@@ -75,7 +77,7 @@ class GroupComparison:
 
     @cached_property
     def at_edge(self) -> np.ndarray:
-        return sum(side @ edge for side, edge in zip(self.groups.members, self.placement.at_edge)) > 0
+        return self.mean(0, self.placement.at_edge[0]) + self.mean(1, self.placement.at_edge[1]) > 0
 
     @cached_property
     def crowding(self) -> np.ndarray:

@@ -9,9 +9,10 @@ from functools import cached_property
 
 import numpy as np
 from scipy.spatial import KDTree
+from scipy.special import expit
 
 from ...tree.neighbours import nearest
-from .comparison import COVERED, GroupComparison
+from .comparison import COVERED, TANGLE, GroupComparison
 from .variation import Variation
 
 _NEIGHBOURS, _ROUNDS = 8, 4
@@ -28,6 +29,7 @@ _BEYOND = 0.8  # log odds against a place that a searched map has not reached, o
 _STANDARD = 0.4  # the share of the best places' evidence that others must have
 _CHANGED = 0.05  # strangers for each pair, from which some of the tissue was replaced
 _CONFUSED = 0.25  # the doubt about its links at which a neighbourhood may well have slipped as a whole
+_MISFIT = 0.4  # the doubt about a merger that does not fit as a whole
 _UNKNOWN = 0.5  # the chance of any claim in a place where the map has no support
 _REACH = 2.0  # pitches within which a stranded object of the other side could be the partner
 
@@ -49,10 +51,9 @@ class LocalSupport:
         """Each object's chance of lying in tissue that both show."""
         pairs = self.pairs
         luck = (pairs.extra > 0) * (_MERGER_COST + _MEMBER_COST * np.minimum(pairs.extra, _MOST_COSTLY))
-        fits, looseness = np.exp(np.minimum(self.variation.whole - pairs.ndim * luck, 20)), 1.0
-        if pairs.placement.has_outlines and len(fits):
-            fits += pairs.nested * (pairs.extra == 0) * (pairs.iou > _PIECE)  # as likely as by chance
-            looseness = float(np.interp(np.median(self.variation.slip), _LOOSE, (0, 1)))
+        fits = np.exp(np.minimum(self.variation.whole - pairs.ndim * luck, 20))
+        fits += pairs.nested * (pairs.extra == 0) * (pairs.iou > _PIECE)  # as likely as by chance
+        looseness = float(np.interp(self.variation.usual_slip, _LOOSE, (0, 1)))
         return [
             self._spread(side, fits @ members, looseness) for side, members in enumerate(pairs.groups.members)
         ]
@@ -77,7 +78,7 @@ class LocalSupport:
                 around
             ].sum(1)
         # Of few objects, the judge has already said all there is to say.
-        return 1 / (1 + np.exp(-odds - prior - _COUPLING * max(2 * _NEIGHBOURS - len(fits), 0)))
+        return expit(odds + prior + _COUPLING * max(2 * _NEIGHBOURS - len(fits), 0))
 
     @cached_property
     def at_candidates(self) -> np.ndarray:
@@ -127,8 +128,14 @@ class LocalSupport:
         """The chance that the map holds at each object, given the candidates' final `chances`."""
         placement = self.pairs.placement
         # At a seam, a cut cell and a piece of the other tissue look just like a split.
-        seams = chances * self.disputed * (1 - self.variation.firm)
-        doubts = [seams @ members for members in self.pairs.groups.members]
+        seams = np.minimum(2 * self.disputed, 1) * (1 - self.variation.firm)
+        # And where outlines are loose, any misfit among neighbours looks like a recut, or like a brood.
+        loose = self.variation.usual_slip > _LOOSE[0]
+        misfits = np.where(
+            self.pairs.kinds == TANGLE, 1, (self.pairs.extra > 0) * _MISFIT * expit(-self.variation.whole)
+        )
+        suspect = chances * np.maximum(seams, misfits * loose)
+        doubts = [suspect @ members for members in self.pairs.groups.members]
         doubts[0] = np.maximum(doubts[0], self._slipped(chances))
         for near, far in ((0, 1), (1, 0)) if all(map(np.any, unlinked)) else ():
             # Unlinked objects that face each other without support may be partners that the map has missed.
@@ -155,4 +162,5 @@ class LocalSupport:
         doubt = (matched - best)[around].sum(1) / (matched[around].sum(1) + 1)
         moved = ((placement.bodies[0].centre - placement.a.points) ** 2).sum(1)
         noise = self.pairs.ndim * np.median(self.variation.move_variance)
-        return moved / (moved + noise) * np.tanh((doubt / _CONFUSED) ** 2)
+        # In a packed sheet, one wrong link displaces the next whatever the map does.
+        return np.maximum(moved / (moved + noise), placement.a.is_packed) * np.tanh((doubt / _CONFUSED) ** 2)

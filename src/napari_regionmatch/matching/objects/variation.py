@@ -77,7 +77,9 @@ class Variation:
             for among in (pairs.kinds == ONE_TO_ONE, pairs.kinds != ONE_TO_ONE)
         )
         local = pairs.mean(0, (found + _PATIENCE * usual) / (count + _PATIENCE))
-        return squared, variance * local * np.where(pairs.kinds == ONE_TO_ONE, 1, of_mergers / usual)
+        borrowed = pairs.prior.moves / (pairs.prior.moves + pairs.chances.sum() + 1)
+        variance = (1 - borrowed) * variance * local + borrowed * pairs.prior.move_variance * typical**2
+        return squared, variance * np.where(pairs.kinds == ONE_TO_ONE, 1, of_mergers / usual)
 
     @property
     def move_variance(self) -> np.ndarray:
@@ -177,6 +179,15 @@ class Variation:
         radii = np.minimum(*(side.radius[k] for side, k in zip(pairs.placement.bodies, pairs.groups.links.T)))
         variance = self._variance((1 - np.minimum(covered, 1)) ** 2, 1, _SLIP**2, radii=radii, trend=-2)
         return np.sqrt(variance).clip(_LEAST_SLIP, 1)
+
+    @property
+    def usual_slip(self) -> float:
+        """1 for objects without outlines."""
+        return (
+            float(np.median(self.slip))
+            if self.pairs.placement.has_outlines and len(self.pairs.groups)
+            else 1.0
+        )
 
     def _likeness(self, squared: np.ndarray, freedom: int, by_chance: float, least: float) -> np.ndarray:
         variance = self._variance(squared, freedom, by_chance) + least**2
