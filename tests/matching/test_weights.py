@@ -45,7 +45,7 @@ def test_rejections_that_no_feature_explains_do_not_undo_the_other_matches(clean
 
 def test_matchings_of_images_teach_too():
     """A lab that wants no mergers rejects them, and then gets fewer on another pair."""
-    first, second = (cell_pair(shape=(320, 320), rng=seed) for seed in (0, 1))
+    first, second = (cell_pair(nested=True, rng=seed) for seed in (0, 1))
     matching = rm.match(first.image_a, first.image_b)
     rows = matching.table(nodes=True).query("kind != 'one-to-one'").drop_duplicates("match_id")
     model = rm.learn_weights(replace(matching, rejected=rows[["node_a", "node_b"]].to_numpy()))

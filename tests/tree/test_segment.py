@@ -253,7 +253,7 @@ def test_a_large_object_fainter_than_the_noise_is_no_ground():
 def test_walled_cells_and_photographs_have_no_background():
     near, far, _ = territories((240, 240), 30)
     sheet = np.exp(-((far - near) ** 2) / 8) + noise(near.shape, 0.02)
-    for image in (sheet, data.chelsea()):
+    for image in (sheet, far - near > 2, data.chelsea()):
         assert not rm.build_tree(image).is_background.any()
 
 

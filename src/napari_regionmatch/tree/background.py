@@ -15,6 +15,7 @@ from .shading import unlifted
 from .tree import accumulated
 
 _LEAST_PADDING = 0.01  # of the image; less is a clipped corner
+_ALSO_INSIDE = 1.25  # times its area: a value that is that common is part of the picture
 _PATCH = 120  # pixels in the regions that are judged: enough to average noise, and fewer than in a cell
 _FEWEST_PATCHES = 30  # that can show what noise is like
 _FLOOR = 0.25  # the quantile of the borders' heights that noise alone makes
@@ -51,7 +52,11 @@ def padding_of(planes: np.ndarray) -> np.ndarray:
             places = np.arange(blank.shape[axis]).reshape(-1, *(1,) * (2 - axis))
             first, last = (way.argmin(axis, keepdims=True) for way in (blank, np.flip(blank, axis)))
             padding |= (places < first) | (places[::-1] < last) | blank.all(axis, keepdims=True)
-    return padding & bool(np.count_nonzero(padding) > _LEAST_PADDING * padding.size)
+        area = np.count_nonzero(padding)
+        padding &= bool(
+            area > _LEAST_PADDING * padding.size and np.count_nonzero(blank) < _ALSO_INSIDE * area
+        )
+    return padding
 
 
 def empty_basins(
@@ -131,7 +136,7 @@ def _ground(patches: Graph, residuals: np.ndarray, overall: np.ndarray, frame: n
     tolerance = _STRAY * np.sqrt(np.maximum(_PATCH / sums[:, AREA], 1))  # small patches average less noise
     level = strays < tolerance
     within, outline = level[ends].all(1), level[ends].any(1) & (strays[ends] > 2 * _STRAY).any(1)
-    if within.sum() < _FEWEST_PATCHES or not outline.any():
+    if within.sum() < _FEWEST_PATCHES or not outline.any() or level.all():
         return nothing
     contrast = np.quantile(strays[~level], _BRIGHTEST)
     if contrast < _CLEAR:
@@ -147,7 +152,7 @@ def _ground(patches: Graph, residuals: np.ndarray, overall: np.ndarray, frame: n
         parts = connected_components(graph, directed=False)[1]
         return (np.bincount(parts, sums[:, AREA] * level) * (np.bincount(parts, frame) > 0))[parts]
 
-    if reached(within & low).max() < _REACHED * sums[level, AREA].sum():
+    if not (within & low).any() or reached(within & low).max() < _REACHED * sums[level, AREA].sum():
         return nothing
     # The glow around a specimen is dim beside it, and has no edge.
     calm = min(np.quantile(heights[within & low], 1 - _FLOOR), _WALL * floor + _ROUNDING)
