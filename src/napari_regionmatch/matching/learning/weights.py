@@ -65,10 +65,12 @@ def learn_weights(matchings: Matching | Iterable[Matching]) -> LearnedWeights:
     gains = np.sum(right, axis=1) - before.sum()
     pick = int(np.argmax(gains[:-1] >= 0.8 * gains[:-1].max()))
     weights, disturbed, after = fits[pick], lost[pick], np.zeros(count, bool)
-    folds = np.random.default_rng(0).permutation(count) % FOLDS
+    folds, lucky = np.random.default_rng(0).permutation(count) % FOLDS, 0.0
     for fold in range(FOLDS):
         report("Testing on held-out corrections", fold / FOLDS)
-        after[folds == fold] = outcome(_fit(examples, folds != fold, SHARES[pick], start))[0][folds == fold]
+        upheld, upset = outcome(_fit(examples, folds != fold, SHARES[pick], start))
+        after[folds == fold] = upheld[folds == fold]
+        lucky += upset * np.count_nonzero(~before[folds == fold])  # any change mends that share by chance
 
     mended, broken = int((after & ~before).sum()), int((before & ~after).sum())
     # Many sure matches may change only if they are a kind of their own, which a bolder fit hardly adds to.
@@ -76,7 +78,7 @@ def learn_weights(matchings: Matching | Iterable[Matching]) -> LearnedWeights:
     distinct = mended >= 0.7 * (~before).sum() and lost[pick + 1] <= min(
         1.4 * disturbed + 0.02, MOST_DISTURBED
     )
-    helped = mended - broken >= max(2 * np.sqrt(mended + broken), 1) and (few or distinct)
+    helped = mended - lucky - broken >= max(2 * np.sqrt(mended + broken), 1) and (few or distinct)
     learned = dict(zip(defaults, weights.round(4).tolist())) if helped else {}
     return LearnedWeights(learned, count, int(before.sum()), int(after.sum()), disturbed, unreachable)
 

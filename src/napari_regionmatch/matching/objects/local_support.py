@@ -29,6 +29,7 @@ _BEYOND = 0.8  # log odds against a place that a searched map has not reached, o
 _STANDARD = 0.4  # the share of the best places' evidence that others must have
 _CHANGED = 0.05  # strangers for each pair, from which some of the tissue was replaced
 _CONFUSED = 0.25  # the doubt about its links at which a neighbourhood may well have slipped as a whole
+_GIVING = 0.12  # the slip from which outlines give way to their neighbours
 _MISFIT = 0.4  # the doubt about a merger that does not fit as a whole
 _UNKNOWN = 0.5  # the chance of any claim in a place where the map has no support
 _REACH = 2.0  # pitches within which a stranded object of the other side could be the partner
@@ -39,11 +40,12 @@ class LocalSupport:
     """Lists hold an array for the objects of A and one for those of B.
 
     A map that is `extrapolated` was searched for, and holds only near its anchors.
+    `later` is the second side, if the two are frames of a recording.
     """
 
     pairs: GroupComparison
     variation: Variation
-    tracking: bool
+    later: int | None
     extrapolated: bool
 
     @cached_property
@@ -68,11 +70,11 @@ class LocalSupport:
             covered, (0, 1), (np.interp(looseness, (0, 1), (_FACING_A_GAP, _WITHOUT_OUTLINES)), _OVERRUN)
         )
         own, odds = np.log(missing + (1 - missing) * fits), np.zeros(len(fits))
-        if self.extrapolated and not self.tracking and around.size:
+        if self.extrapolated and self.later is None and around.size:
             # A wrong map fits a little too, once it has been bent to. Places must measure up to the best.
             standard = np.clip(_STANDARD * np.quantile(own[around].mean(1), 0.9), 0, _BEYOND)
-            own -= np.minimum(covered + looseness, 1) * standard + _BEYOND * self.unanchored[side]
-        prior = _SHARED_IF_TRACKING if self.tracking else _SHARED
+            own -= np.minimum(covered + looseness, 1) * (standard + _BEYOND * self.unanchored[side])
+        prior = _SHARED if self.later is None else _SHARED_IF_TRACKING
         for _ in range(_ROUNDS):
             odds = (2 * np.arctanh(np.tanh(_COUPLING / 2) * np.tanh((own + prior + odds / 2) / 2)))[
                 around
@@ -127,14 +129,7 @@ class LocalSupport:
     def trust(self, chances: np.ndarray, unlinked: list[np.ndarray]) -> list[np.ndarray]:
         """The chance that the map holds at each object, given the candidates' final `chances`."""
         placement = self.pairs.placement
-        # At a seam, a cut cell and a piece of the other tissue look just like a split.
-        seams = np.minimum(2 * self.disputed, 1) * (1 - self.variation.firm)
-        # And where outlines are loose, any misfit among neighbours looks like a recut, or like a brood.
-        loose = self.variation.usual_slip > _LOOSE[0]
-        misfits = np.where(
-            self.pairs.kinds == TANGLE, 1, (self.pairs.extra > 0) * _MISFIT * expit(-self.variation.whole)
-        )
-        suspect = chances * np.maximum(seams, misfits * loose)
+        suspect = chances * self._lookalikes()
         doubts = [suspect @ members for members in self.pairs.groups.members]
         doubts[0] = np.maximum(doubts[0], self._slipped(chances))
         for near, far in ((0, 1), (1, 0)) if all(map(np.any, unlinked)) else ():
@@ -145,6 +140,22 @@ class LocalSupport:
                 doubts[near][unlinked[near]], stranded * (1 - self.shared[near][unlinked[near]])
             )
         return [1 - (1 - _UNKNOWN) * np.minimum(doubt, 1) for doubt in doubts]
+
+    def _lookalikes(self) -> np.ndarray:
+        """(K,) from 0 to 1, how well something else could pass for each candidate."""
+        pairs, variation = self.pairs, self.variation
+        # At a seam, a cut cell and a piece of the other tissue look just like a split.
+        seams = np.minimum(2 * self.disputed, 1) * (1 - variation.firm)
+        if variation.usual_slip < _GIVING:
+            return seams
+        # Among loose outlines any misfit looks like a recut or a brood, and a cell that left like a fusion.
+        later = pairs.placement.grown_side if self.later is None else self.later
+        fusions = (
+            sum(pairs.groups.sizes[side] > 1 for side in (0, 1) if side != later)
+            * pairs.placement.a.is_packed
+        )
+        misfits = _MISFIT * np.maximum((pairs.extra > 0) * expit(-variation.whole), fusions / 2)
+        return np.maximum(seams, np.where(pairs.kinds == TANGLE, 1, misfits))
 
     def _slipped(self, chances: np.ndarray) -> np.ndarray:
         """For A's objects, from 0 to 1, whether the map may have locked on to a wrong flow around them.

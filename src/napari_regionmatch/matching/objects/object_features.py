@@ -43,7 +43,7 @@ class ObjectFeatures:
 
     @cached_property
     def support(self) -> LocalSupport:
-        return LocalSupport(self.pairs, self.variation, self.later is not None, self.extrapolated)
+        return LocalSupport(self.pairs, self.variation, self.later, self.extrapolated)
 
     def by_name(self) -> Features:
         report("Scoring pairs")
@@ -91,13 +91,7 @@ class ObjectFeatures:
             "support": np.log(support.at_candidates),
             "edge": pairs.at_edge * 1.0,
             "members": pairs.extra,
-            "rarity": frequency(
-                pairs,
-                self.later,
-                overrun(pairs, support.surveyed),
-                1 - support.disputed,
-                self.variation.usual_slip,
-            ),
+            "rarity": frequency(pairs, self.later, overrun(pairs, support.surveyed), 1 - support.disputed),
             "room": self.variation.spread,
         }
 

@@ -12,6 +12,8 @@ from scipy import sparse, special
 from ...registration.moving_least_squares import Warp, owners
 from ...registration.objects.cloud import Cloud, ball_radius, near_border
 
+_GROWN = 0.15  # the log ratio of areas
+
 
 class Bodies(NamedTuple):
     """Objects, or unions of them, in B's frame."""
@@ -109,6 +111,12 @@ class Placement:
     @property
     def clouds(self) -> tuple[Cloud, Cloud]:
         return self.a, self.b
+
+    @property
+    def grown_side(self) -> int | None:
+        """The side that the map shows to be clearly larger, and so presumably the later one."""
+        growth = np.log(self.bodies[0].area.sum() / self.a.moments.area.sum())
+        return int(growth > 0) if abs(growth) > _GROWN else None
 
     @property
     def has_outlines(self) -> bool:

@@ -15,32 +15,28 @@ _LOST, _SEEN = np.array([0.5, 1.5]), np.array([10, 5])  # away from the border, 
 _UNNATURAL = 0.5
 # Where a packed tissue closes over the cells that leave it, most look as if one neighbour had swallowed them.
 _ABSORBED = 6.0  # such seeming fusions, for each cell that plainly left
-_GROWN = 0.15  # the log ratio of areas from which a side is the later one, and its surplus is daughters
-_YIELDING = 0.1, 0.14  # the slips between which outlines begin to give way enough for that
 _LEAST_FUSED, _LEAST_REAL = 0.003, 0.3
 _NO_BIAS = 5  # objects of the usual size, among those of each fate
 
 
 def frequency(
-    pairs: GroupComparison, later: int | None, overrun: list[float], counted: np.ndarray, slip: float
+    pairs: GroupComparison, later: int | None, overrun: list[float], counted: np.ndarray
 ) -> np.ndarray:
     """(K,) the log of the share of groups that have each candidate's numbers of objects.
 
-    `counted` says how far each candidate counts, and `slip` is the usual one.
+    `counted` says how far each candidate counts.
     """
-    yielding = np.interp(slip, _YIELDING, (0, 1))
     chances, brood = pairs.chances, np.where(pairs.kinds == TANGLE, 1, pairs.groups.sizes.max(0))
     counts = np.zeros((4, brood.max(initial=2) + 1))
     np.add.at(counts, (pairs.kinds, brood), chances * counted)
-    made_up, placement = np.full(4, _BROODS_OF_TWO), pairs.placement
-    growth = np.log(placement.bodies[0].area.sum() / placement.a.moments.area.sum())
-    grown = int(growth > 0) if later is None and abs(growth) > _GROWN else later
+    made_up, grown = np.full(4, _BROODS_OF_TWO), pairs.placement.grown_side if later is None else later
     for side, kind in enumerate((MERGE, SPLIT)):
         if side == later:
             continue
         # Strangers on both sides may overlap by chance. A surplus on one has left the tissue, or entered it.
+        luck = 3 * np.sqrt(min(overrun)) * (later is None)
         surplus, count = (
-            (side != grown) * yielding * max(overrun[side] - overrun[1 - side], 0),
+            (side != grown) * max(overrun[side] - overrun[1 - side] - luck, 0),
             counts[kind].sum() + 1,
         )
         counts[kind] *= max(1 - min(overrun) / count, _LEAST_REAL) * max(
