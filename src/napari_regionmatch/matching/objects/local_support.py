@@ -29,7 +29,7 @@ _BEYOND = 0.8  # log odds against a place that a searched map has not reached, o
 _STANDARD = 0.4  # the share of the best places' evidence that others must have
 _CHANGED = 0.05  # strangers for each pair, from which some of the tissue was replaced
 _CONFUSED = 0.25  # the doubt about its links at which a neighbourhood may well have slipped as a whole
-_GIVING = 0.12  # the slip from which outlines give way to their neighbours
+_GIVING = 0.1  # the slip from which outlines give way to their neighbours
 _MISFIT = 0.4  # the doubt about a merger that does not fit as a whole
 _UNKNOWN = 0.5  # the chance of any claim in a place where the map has no support
 _REACH = 2.0  # pitches within which a stranded object of the other side could be the partner
@@ -73,7 +73,7 @@ class LocalSupport:
         if self.extrapolated and self.later is None and around.size:
             # A wrong map fits a little too, once it has been bent to. Places must measure up to the best.
             standard = np.clip(_STANDARD * np.quantile(own[around].mean(1), 0.9), 0, _BEYOND)
-            own -= np.minimum(covered + looseness, 1) * (standard + _BEYOND * self.unanchored[side])
+            own -= np.maximum(covered > COVERED, looseness) * (standard + _BEYOND * self.unanchored[side])
         prior = _SHARED if self.later is None else _SHARED_IF_TRACKING
         for _ in range(_ROUNDS):
             odds = (2 * np.arctanh(np.tanh(_COUPLING / 2) * np.tanh((own + prior + odds / 2) / 2)))[
@@ -151,8 +151,7 @@ class LocalSupport:
         # Among loose outlines any misfit looks like a recut or a brood, and a cell that left like a fusion.
         later = pairs.placement.grown_side if self.later is None else self.later
         fusions = (
-            sum(pairs.groups.sizes[side] > 1 for side in (0, 1) if side != later)
-            * pairs.placement.a.is_packed
+            sum(pairs.groups.sizes[side] > 1 for side in (0, 1) if side != later) * pairs.placement.is_crowded
         )
         misfits = _MISFIT * np.maximum((pairs.extra > 0) * expit(-variation.whole), fusions / 2)
         return np.maximum(seams, np.where(pairs.kinds == TANGLE, 1, misfits))
@@ -174,4 +173,4 @@ class LocalSupport:
         moved = ((placement.bodies[0].centre - placement.a.points) ** 2).sum(1)
         noise = self.pairs.ndim * np.median(self.variation.move_variance)
         # In a packed sheet, one wrong link displaces the next whatever the map does.
-        return np.maximum(moved / (moved + noise), placement.a.is_packed) * np.tanh((doubt / _CONFUSED) ** 2)
+        return np.maximum(moved / (moved + noise), placement.is_crowded) * np.tanh((doubt / _CONFUSED) ** 2)

@@ -12,6 +12,7 @@ from scipy import sparse, special
 from ...registration.moving_least_squares import Warp, owners
 from ...registration.objects.cloud import Cloud, ball_radius, near_border
 
+_CROWDED = 0.7
 _GROWN = 0.15  # the log ratio of areas
 
 
@@ -117,6 +118,13 @@ class Placement:
         """The side that the map shows to be clearly larger, and so presumably the later one."""
         growth = np.log(self.bodies[0].area.sum() / self.a.moments.area.sum())
         return int(growth > 0) if abs(growth) > _GROWN else None
+
+    @cached_property
+    def is_crowded(self) -> bool:
+        """Whether B's objects fill most of the room around them, with or without walls between."""
+        return self.has_outlines and bool(
+            np.median(self.b.moments.area * np.exp(self.b.log_density)) > _CROWDED
+        )
 
     @property
     def has_outlines(self) -> bool:
