@@ -73,7 +73,9 @@ class LocalSupport:
         if self.extrapolated and self.later is None and around.size:
             # A wrong map fits a little too, once it has been bent to. Places must measure up to the best.
             standard = np.clip(_STANDARD * np.quantile(own[around].mean(1), 0.9), 0, _BEYOND)
-            own -= np.maximum(covered > COVERED, looseness) * (standard + _BEYOND * self.unanchored[side])
+            own -= max(self.pairs.placement.is_crowded, looseness) * (
+                standard + _BEYOND * self.unanchored[side]
+            )
         prior = _SHARED if self.later is None else _SHARED_IF_TRACKING
         for _ in range(_ROUNDS):
             odds = (2 * np.arctanh(np.tanh(_COUPLING / 2) * np.tanh((own + prior + odds / 2) / 2)))[
