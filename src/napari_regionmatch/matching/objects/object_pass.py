@@ -25,6 +25,7 @@ from .parent_child_features import filled_in, implied_links, kin_features
 from .placement import Placement
 
 _ANCHOR = 0.05  # the weight below which an object does not steer the map
+_MOST_EXTENSIONS = 6  # passes of a searched map: what it has not reached by then, it would only be bent to
 _FEW = 8  # anchors, which a map could be bent to whether they are right or not
 _FEWEST_KNOTS = 200  # of a map's grid
 
@@ -38,6 +39,7 @@ class ObjectPass:
     pieces: list[Piece]
     believed: list[Believed]
     pinned: list[Believed]
+    number: int = 1
 
     @classmethod
     def first(cls, problem: Problem, registration: Registration) -> "ObjectPass":
@@ -66,7 +68,9 @@ class ObjectPass:
             candidates.features.update(kin_features(candidates, beliefs))
         return candidates
 
-    def following(self, decision: Decision) -> "ObjectPass":
+    def following(self, decision: Decision) -> "ObjectPass | None":
+        if self.number == _MOST_EXTENSIONS and not self.pieces[0].given:
+            return None
         believed, anchors = [], []
         for features, chances, pinned in zip(self._features, self._by_level(decision.chances), self.pinned):
             pairs = features.pairs
@@ -84,7 +88,7 @@ class ObjectPass:
             pieces.append(
                 refitted if 2 * own.sum() > max(len(piece.sources), piece.given * 2 * _FEW) else piece
             )
-        return replace(self, pieces=pieces, believed=believed)
+        return replace(self, pieces=pieces, believed=believed, number=self.number + 1)
 
     def mapping(self, decision: Decision) -> Mapping:
         a, b, sides = self.problem.a, self.problem.b, (self.candidates.a, self.candidates.b)
