@@ -56,7 +56,8 @@ def decide(candidates: Candidates, problem: Problem) -> Decision:
     useful, chances = np.flatnonzero(candidates.permitted(problem) & (scores > _HOPELESS)), 0 * scores
     if candidates.approximate:  # rivals with nearly the same outlines do not take from each other
         chances[useful] = expit(scores[useful])
-        gains = (scores - candidates.caution) * (chances > 0)
+        gains = chances * np.exp(-candidates.caution) - (1 - chances)  # what is won if right, lost if wrong
+        gains *= 1 + scores.clip(0, _CERTAIN) / _CERTAIN  # of two that are both right, the better
     else:
         chances[useful] = BeliefGraph(candidates.a[useful], candidates.b[useful]).marginals(scores[useful])
         gains = (holds @ (chances @ holds - _WORTH_LISTING) + chances / 100) * (chances > _REMOTE)

@@ -29,7 +29,7 @@ Arrays = abc.Mapping[str, Any]
 
 _PAIRS = ("links", "pinned", "rejected")
 _OPTIONAL = ("tracking", "fusions")  # settings that are saved only if set, so that digests stay the same
-_TREE = ("leaves", "parents", "labels", "objects", "image", "guide", "alternatives")
+_TREE = ("leaves", "parents", "labels", "objects", "image", "guide", "alternatives", "node_levels")
 _WAYS = ("forward", "backward")
 
 
@@ -143,12 +143,14 @@ def read_tree(arrays: Arrays, side: str) -> Tree:
         spacing=spacing,
         leaf_moments=Moments(arrays[f"{side}/moments"], spacing),
         image=arrays.get(f"{side}/image"),
+        node_levels=arrays.get(f"{side}/node_levels"),
         guide=arrays.get(f"{side}/guide"),
         alternatives=arrays.get(f"{side}/alternatives"),
         **{name: arrays[f"{side}/{name}"] for name in ("parents", "labels", "objects")},
     )
     # Compiled loops do not check their indices.
     ordered = (tree.parents >= np.arange(len(tree))).all() and tree.parents.max() == len(tree) - 1
+    ordered &= tree.node_levels is None or tree.node_levels.shape == tree.parents.shape
     if not (ordered and tree.leaves.min() >= 0 and tree.leaves.max() < tree.n_leaves <= len(tree)):
         raise ValueError(f"the tree of {side.upper()} is not a tree.")
     return tree
