@@ -44,8 +44,6 @@ def tree_of_image(
     budget = max_nodes or max(shown // _PIXELS_PER_NODE[ndim], _LEAST_BUDGET)
     least_cost = max(np.clip(_VISIBLE, _WITHIN_NOISE[ndim] * noise, _BEYOND_NOISE * noise), _ROUNDING)
     if empty.any():
-        # The room that the background frees is no reason to cut the specimen more finely.
-        least_cost = max(least_cost, hierarchy.costs[-budget // 2 :].min())
         region_of = np.cumsum(~empty) * ~empty
         hierarchy = merged(graph.contracted(region_of), ndim, background=0)
     leaf_of, parents, persistence = pruned(hierarchy, budget, least_cost)
