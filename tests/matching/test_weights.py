@@ -45,9 +45,9 @@ def test_rejections_that_no_feature_explains_do_not_undo_the_other_matches(clean
 
 def test_matchings_of_images_teach_too():
     """A lab that wants no mergers rejects them, and then gets fewer on another pair."""
-    first, second = (cell_pair(nested=True, rng=seed) for seed in (0, 1))
+    first, second = (cell_pair(shape=(448, 448), rng=seed) for seed in (0, 1))
     matching = rm.match(first.image_a, first.image_b)
-    rows = matching.table(nodes=True).query("kind != 'one-to-one'").drop_duplicates("match_id")
+    rows = matching.table(nodes=True).query("kind != 'one-to-one'")
     model = rm.learn_weights(replace(matching, rejected=rows[["node_a", "node_b"]].to_numpy()))
     before, after = (rm.match(second.image_a, second.image_b, model=m).table()["kind"] for m in (None, model))
     assert (after != "one-to-one").sum() < (before != "one-to-one").sum() / 2

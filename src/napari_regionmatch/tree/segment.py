@@ -21,6 +21,8 @@ from .tree import Tree
 SEGMENTERS = {"watershed": relief_of, "attraction": attraction_relief}
 _PIXELS_PER_NODE = {2: 64, 3: 250}
 _LEAST_BUDGET = 2000
+# Trees this small compare similar objects. One whose lawn passed for background would be cut far more finely.
+_SKETCH = 100
 # A split is made if it costs more than _VISIBLE, held between these two multiples of the noise.
 _VISIBLE = 0.1
 _WITHIN_NOISE = {2: 2.0, 3: 1.2}
@@ -38,7 +40,9 @@ def tree_of_image(
     basins, sinks = basins_of(relief, steps)
     graph = graph_of(basins, len(sinks), relief, smooth, steps)
     hierarchy, region_of = merged(graph, ndim), np.arange(len(sinks))
-    empty = empty_basins(graph, hierarchy, basins, sinks, smooth, knees, padding)
+    empty = np.zeros(len(sinks), bool)
+    if max_nodes is None or max_nodes > _SKETCH:
+        empty = empty_basins(graph, hierarchy, basins, sinks, smooth, knees, padding)
     del smooth, relief
     shown = padding.size - int(np.count_nonzero(padding))
     budget = max_nodes or max(shown // _PIXELS_PER_NODE[ndim], _LEAST_BUDGET)
