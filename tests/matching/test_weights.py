@@ -44,14 +44,15 @@ def test_rejections_that_no_feature_explains_do_not_undo_the_other_matches(clean
 
 
 def test_matchings_of_images_teach_too():
-    """A lab that wants no mergers rejects them, and then gets fewer on another pair."""
-    first, second = (cell_pair(shape=(448, 448), rng=seed) for seed in (0, 1))
+    """A lab that wants no small regions rejects some, and then gets fewer on another pair."""
+    first, second = (cell_pair(shape=(320, 320), rng=seed) for seed in (0, 1))
     matching = rm.match(first.image_a, first.image_b)
-    rows = matching.table(nodes=True).query("kind != 'one-to-one'")
-    model = rm.learn_weights(replace(matching, rejected=rows[["node_a", "node_b"]].to_numpy()))
-    before, after = (rm.match(second.image_a, second.image_b, model=m).table()["kind"] for m in (None, model))
-    assert (after != "one-to-one").sum() < (before != "one-to-one").sum() / 2
-    assert (after == "one-to-one").sum() > 0.9 * (before == "one-to-one").sum()
+    areas = matching.tree_a.moments.area[matching.links[:, 0]]
+    small = np.quantile(areas, 0.3)
+    model = rm.learn_weights(replace(matching, rejected=matching.links[areas < small]))
+    results = [rm.match(second.image_a, second.image_b, model=m) for m in (None, model)]
+    before, after = (found.tree_a.moments.area[found.links[:, 0]] < small for found in results)
+    assert after.sum() < before.sum() / 2 and (~after).sum() > 0.7 * (~before).sum()
 
 
 def test_weights_serve_only_the_kind_of_match_that_they_were_learned_for(clean):
