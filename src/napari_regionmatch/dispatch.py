@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from ._kernels import in_threads
 from .matching.default_weights import kind_of
 from .matching.result import Matching, swapped
-from .problem import Problem, as_tree
+from .problem import Problem, allowed_nodes, as_tree
 from .settings import Settings
 from .tree.instances import refuse_classes
 from .tree.links import no_links
@@ -145,16 +145,6 @@ def _run(problem: Problem) -> Matching:
 def _fingerprint(tree: Tree) -> tuple[bool, int, bytes]:
     """Masks come before images, then the side with fewer pixels. The user's ids play no part."""
     return not tree.n_masks, prod(tree.shape), hashlib.sha1(tree.leaf_moments.sums.tobytes()).digest()
-
-
-def allowed_nodes(tree: Tree, roi: ArrayLike | None, name: str) -> np.ndarray:
-    """(N,) which nodes lie mostly in a region of interest. `name` is the argument to blame."""
-    if roi is None:
-        return np.ones(len(tree), bool)
-    roi = np.asarray(roi, bool)
-    if roi.shape != tree.shape:
-        raise ValueError(f"{name} has the shape {roi.shape}, but its image has {tree.shape}.")
-    return 2 * (tree.members @ np.bincount(tree.leaves[roi], minlength=tree.n_leaves)) > tree.moments.pixels
 
 
 def _node_pairs(a: Tree, b: Tree, rows: ArrayLike | None, name: str) -> np.ndarray:

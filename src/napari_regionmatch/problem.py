@@ -114,3 +114,13 @@ def as_tree(image: Tree | ArrayLike | None, settings: Settings, **inputs: Any) -
         return image
     max_nodes = settings.max_nodes or (APPEARANCE_NODES if settings.method == "appearance" else None)
     return build_tree(image, max_nodes=max_nodes, segmenter=settings.segmenter, **inputs)
+
+
+def allowed_nodes(tree: Tree, roi: ArrayLike | None, name: str) -> np.ndarray:
+    """(N,) which nodes lie mostly in a region of interest. `name` is the argument to blame."""
+    if roi is None:
+        return np.ones(len(tree), bool)
+    roi = np.asarray(roi, bool)
+    if roi.shape != tree.shape:
+        raise ValueError(f"{name} has the shape {roi.shape}, but its image has {tree.shape}.")
+    return 2 * (tree.members @ np.bincount(tree.leaves[roi], minlength=tree.n_leaves)) > tree.moments.pixels

@@ -25,6 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_out(parser)
     for side in "ab":
         options.add_labels(parser, f"--labels-{side}", f"the folder of {side.upper()}'s masks", "DIR")
+    options.add_objects(parser, "ab", "DIR")
     add_results(parser, table="DIR")
     options.add_workers(parser)
     options.add_axes(parser, "ab")
@@ -37,14 +38,17 @@ def run(args: argparse.Namespace) -> int:
     from ..io.images import FilePart
 
     part_a, part_b = (options.axes_from(args, side) for side in "ab")
+    evidence_a, evidence_b = (options.evidence_from(args, side) for side in "ab")
     if args.a and not args.b and not args.a.is_dir():
-        if args.labels_a or args.labels_b or args.table_a or args.table_b:
-            raise ValueError("With a table of pairs, masks and own tables go in its columns, not in options.")
+        if args.labels_a or args.labels_b or args.table_a or args.table_b or any(evidence_a + evidence_b):
+            raise ValueError(
+                "With a table of pairs, masks, maps and own tables go in its columns, not in options."
+            )
         entries = pairs_in_table(args.a, part_a, part_b)
     elif (args.a or args.labels_a) and (args.b or args.labels_b):
         entries = pairs_in_folders(
-            Folders(args.a, args.labels_a, args.table_a, FilePart.parse(**part_a)),
-            Folders(args.b, args.labels_b, args.table_b, FilePart.parse(**part_b)),
+            Folders(args.a, args.labels_a, args.table_a, FilePart.parse(**part_a), *evidence_a),
+            Folders(args.b, args.labels_b, args.table_b, FilePart.parse(**part_b), *evidence_b),
         )
     else:
         raise ValueError("Give a table of pairs, or a folder for each of A and B.")

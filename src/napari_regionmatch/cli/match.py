@@ -29,28 +29,34 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             metavar="A:B",
             help=f"ids that {verb} be linked, such as 3:17; or a table with label_a and label_b",
         )
+    options.add_objects(parser, "ab")
     add_results(parser)
     options.add_axes(parser, "ab")
     options.add_settings(parser)
 
 
 def run(args: argparse.Namespace) -> None:
-    from ..collection.pairs import FilePair, match_pair, write_results
+    from ..collection.pairs import FilePair, match_pair, pair_objects, write_results
     from ..io.images import FilePart
     from ..io.sources import FileSource
 
     a, b = (
-        FileSource(image, labels, FilePart.parse(**part)) for image, labels, part in options.sides_from(args)
+        FileSource(image, labels, FilePart.parse(**part), *options.evidence_from(args, side))
+        for side, (image, labels, part) in zip("ab", options.sides_from(args))
     )
     if not (args.pin or args.reject) and (a.exceeds(SLIDE_PIXELS) or b.exceeds(SLIDE_PIXELS)):
+        if args.object_size is not None or a.evidence or b.evidence:
+            raise ValueError("Whole slides take no object size, maps or alternatives. Try a coarser --level.")
         say("These are whole slides: matching tile by tile.")
         slide.run(args)
         return
     job, out = job_from(args), folder_from(args)
-    pair = FilePair(a, b, pinned=_pairs(args.pin), rejected=_pairs(args.reject))
-    out.check(job.files, pair.corrections)
+    pair = FilePair(a, b, args.table_a, args.table_b, _pairs(args.pin), _pairs(args.reject))
+    out.check([*job.files, *job.object_files(pair)], pair.corrections)
     matching = match_pair(pair, job)
-    announce(matching, out, write_results(matching, out, job, args.table_a, args.table_b))
+    objects = pair_objects(matching, pair, job)
+    skipped = write_results(matching, out, job, args.table_a, args.table_b, objects=objects)
+    announce(matching, out, skipped, objects)
 
 
 def _pairs(words: list[str]) -> tuple[tuple[int, ...], ...]:

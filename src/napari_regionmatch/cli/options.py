@@ -3,6 +3,7 @@
 import argparse
 from collections.abc import Collection
 from dataclasses import fields
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -50,6 +51,25 @@ def sides_from(args: argparse.Namespace) -> list[tuple[Path | None, tuple[Path, 
     images = (None, args.a) if args.labels_a and not args.b else (args.a, args.b)
     masks = (args.labels_a, args.labels_b)
     return [(image, tuple(own), axes_from(args, side)) for side, image, own in zip("ab", images, masks)]
+
+
+def add_objects(parser: argparse.ArgumentParser, sides: str = "", metavar: str = "FILE") -> None:
+    """Add `--object-size`, and the options for maps and rival masks for every letter of `sides`."""
+    group = parser.add_argument_group("the objects of images without masks")
+    text = "their typical diameter in the first image: in micrometres if that is calibrated, else in pixels"
+    group.add_argument("--object-size", type=float, metavar="SIZE", help=text)
+    for side in sides:
+        add, name = partial(group.add_argument, type=Path, metavar=metavar), side.upper()
+        add(f"--boundaries-{side}", help=f"a probability map of the outlines in {name}")
+        add(f"--foreground-{side}", help=f"a probability map of the objects in {name}")
+        text = f"rival masks of {name}, to choose among"
+        add(f"--alternatives-{side}", nargs="+", action="extend", default=[], help=text)
+
+
+def evidence_from(args: argparse.Namespace, side: str) -> tuple[Path | None, Path | None, tuple[Path, ...]]:
+    """One side's boundaries, foreground and alternatives."""
+    given = vars(args)
+    return given[f"boundaries_{side}"], given[f"foreground_{side}"], tuple(given[f"alternatives_{side}"])
 
 
 def add_settings(parser: argparse.ArgumentParser, only: Collection[str] | None = None) -> None:

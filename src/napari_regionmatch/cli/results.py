@@ -12,6 +12,7 @@ from .status import say
 if TYPE_CHECKING:
     from ..collection.pairs import JobOptions
     from ..collection.series.series import Series
+    from ..io.exports import Objects
     from ..io.outputs import ResultFolder
     from ..matching.result import Matching
 
@@ -63,6 +64,7 @@ def job_from(args: argparse.Namespace) -> "JobOptions":
         getattr(args, "id_column", None),
         getattr(args, "overwrite", False),
         settings_from(args, Settings(tracking=True)).tracking,
+        getattr(args, "object_size", None),
     )
 
 
@@ -79,12 +81,22 @@ def folder_from(args: argparse.Namespace, more_inputs: Iterable[Path] = ()) -> "
     return ResultFolder(args.out, inputs, overwrite=getattr(args, "overwrite", False))
 
 
-def announce(matching: "Matching", out: "ResultFolder", skipped: dict[str, str]) -> None:
+def announce(
+    matching: "Matching", out: "ResultFolder", skipped: dict[str, str], objects: "Objects | None" = None
+) -> None:
     """Print the summary line, and what in the folder is not as the user may expect."""
-    from ..io.exports import EXPORTS
+    from ..collection.objects import NO_OBJECTS
+    from ..io.exports import EXPORTS, OBJECT_TABLE
     from ..io.report import headline
 
+    if objects and objects.shown:
+        matching = objects.matching
     say(f"{headline(matching)} Results are in {out.path}")
+    if objects:
+        where = (
+            f"These are the objects, as in {OBJECT_TABLE}. {EXPORTS['table'].file} has the nested regions."
+        )
+        say(where if objects.shown else NO_OBJECTS)
     for caution in matching.cautions():
         say(f"Warning: {caution}.")
     for name, why in skipped.items():

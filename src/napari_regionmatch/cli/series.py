@@ -1,12 +1,14 @@
 """Give each object one identity across a series of days, rounds or sections.
 
 Masks come as files in order, as one folder, or as one stack. Images and tables come in the same way.
+Images without masks are cut into objects first.
 The time points of one stack are tracked as a movie. For a movie in separate files, add --tracking.
 
 examples:
   regionmatch series day1_masks.tif day2_masks.tif day3_masks.tif --out results
   regionmatch series rounds --images rounds --export aligned --out results
   regionmatch series movie_masks.tif --images movie.tif --export ctc --out results
+  regionmatch series --images day1.tif day2.tif day3.tif --out results
 """
 
 import argparse
@@ -19,10 +21,15 @@ from .status import say
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("labels", nargs="+", type=Path, metavar="MASK")
+    parser.add_argument("labels", nargs="*", type=Path, metavar="MASK")
     options.add_out(parser)
     parser.add_argument(
-        "--images", nargs="+", default=[], type=Path, metavar="FILE", help="the masks' images"
+        "--images",
+        nargs="+",
+        default=[],
+        type=Path,
+        metavar="FILE",
+        help="the masks' images, or images alone",
     )
     parser.add_argument(
         "--tables",
@@ -49,6 +56,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         dest="extra",
         help="also write everything warped onto the first image, or the Cell Tracking Challenge's files",
     )
+    options.add_objects(parser)
     add_model(parser)
     options.add_workers(parser)
     options.add_axes(parser)
@@ -68,9 +76,9 @@ def run(args: argparse.Namespace) -> None:
 
     part, job = FilePart.parse(**options.axes_from(args)), job_from(args)
     sources, tables = series_inputs(args.labels, args.images, args.tables, part, as_typed=args.as_typed)
-    masks = [source.labels[0] for source in sources]
-    if set(masks) == set(args.labels) and len(args.labels) > 1 and masks != args.labels:
-        say(f"In the order of their names: {', '.join(map(str, masks))}. To keep yours, add --as-typed.")
+    typed, files = args.labels or args.images, [(source.labels or source.paths)[0] for source in sources]
+    if set(files) == set(typed) and len(typed) > 1 and files != typed:
+        say(f"In the order of their names: {', '.join(map(str, files))}. To keep yours, add --as-typed.")
     read = [*(path for source in sources for path in source.paths), *tables, args.model, args.settings]
     out = ResultFolder(args.out, filter(None, read))
     aligned, ctc, store = "aligned" in args.extra, "ctc" in args.extra, PixelStore()
@@ -85,6 +93,7 @@ def run(args: argparse.Namespace) -> None:
         [tree for tree, _ in loaded],
         names=[about["name"] for _, about in loaded],
         gap=args.gap,
+        object_size=job.object_size,
         model=job.model,
         settings=job.settings_for(*sources),
         scheduler=args.scheduler,

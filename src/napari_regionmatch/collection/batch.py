@@ -15,14 +15,14 @@ from typing import Any
 import pandas as pd
 
 from .._files import PARTIAL, FilePath, atomic, checksum, files_in, remove, write_text
-from ..io.exports import EXPORTS
-from ..io.outputs import ResultFolder
+from ..io.exports import EXPORTS, OBJECT_TABLE, Objects
+from ..io.outputs import OBJECTS, ResultFolder
 from ..io.tables import inert, write_table
 from ..matching.result import Matching, corrections, fingerprints, load
 from ..matching.storage import RESULT
 from ..progress import report
 from .batch_inputs import BatchEntry
-from .pairs import FilePair, JobOptions, match_pair, write_results
+from .pairs import FilePair, JobOptions, match_pair, pair_objects, write_results
 from .workers import parallel_map
 
 RECORD = "done.json"  # written last, so a folder that has it is complete
@@ -45,6 +45,7 @@ def run_batch(
 ) -> pd.DataFrame:
     """Match each pair into `out/pairs/NAME`, then write `summary.csv` and all links as `matches.csv`.
 
+    The objects of images without masks are gathered as `object_matches.csv`.
     A finished pair is redone only if its files or the options have changed.
 
     Returns
@@ -56,11 +57,13 @@ def run_batch(
     if not entries:
         raise ValueError("There are no pairs to match.")
     out = ResultFolder.of(out, [path for entry in entries if entry.pair for path in entry.pair.paths])
-    out.check([SUMMARY, LINKS])
+    job = job or JobOptions()
+    has_objects = any(job.object_files(entry.pair) for entry in entries if entry.pair)
+    out.check([SUMMARY, LINKS, *[OBJECT_TABLE] * has_objects])
     tasks = [
         (entry, out.path.absolute() / "pairs" / name) for entry, name in zip(entries, _folder_names(entries))
     ]
-    run = partial(_run, job=job or JobOptions())
+    run = partial(_run, job=job)
     rows = parallel_map(
         run, tasks, stage="Matching pairs", scheduler=scheduler, workers=workers, on_error=_failed
     )
@@ -74,9 +77,11 @@ def run_batch(
         for (entry, folder), row in zip(tasks, rows)
     ).convert_dtypes()
     finished = [folder for (_, folder), row in zip(tasks, rows) if row["status"] != "failed"]
-    with out.writing() as scratch:
+    with out.writing([OBJECT_TABLE]) as scratch:
         write_table(scratch / SUMMARY, summary)
         _gather(finished, scratch / LINKS)
+        if has_objects:
+            _gather([f for f in finished if (f / OBJECT_TABLE).exists()], scratch / OBJECT_TABLE)
     earlier = {record.parent.name for record in out.path.glob(f"pairs/*/{RECORD}")}
     out.left += [f"pairs/{name}" for name in sorted(earlier - {folder.name for folder in finished})]
     return summary
@@ -107,9 +112,10 @@ def _run(task: Task, job: JobOptions) -> Row:
     for leftover in folder.glob(PARTIAL + "*"):
         remove(leftover)
     result, earlier = folder / RESULT, _read_record(folder)
-    checksums = _checksums([*pair.paths, result], earlier.get("checksums", {}))
+    results = [result, *[folder / OBJECTS] * bool(job.object_files(pair))]
+    checksums = _checksums([*pair.paths, *results], earlier.get("checksums", {}))
     inputs, outputs = _fingerprints(pair, job, checksums)
-    untouched = earlier.get("result") == checksums[result][1]
+    untouched = earlier.get("result") == "".join(checksums[path][1] for path in results)
     matched = earlier.get("inputs") == inputs and (untouched or not job.overwrite)
     whole = all((folder / file).exists() for file in earlier.get("files", []))
     if matched and untouched and whole and earlier["outputs"] == outputs:
@@ -119,30 +125,38 @@ def _run(task: Task, job: JobOptions) -> Row:
         return earlier["row"] | {"resumed": True}
 
     started, out = time.monotonic(), ResultFolder(folder, pair.paths, overwrite=job.overwrite)
-    saved = None
+    saved = saved_objects = None
     with suppress(ValueError):  # a missing result is made again, and `out` objects to a damaged one
         saved = None if job.overwrite and not matched else load(result)
     # With the same inputs, the saved result stands, and with it any corrections that were made since.
     if saved and matched and fingerprints(saved)[0] == earlier["trees"]:
         matching = saved
     else:
+        out.check(job.object_files(pair) if earlier else ())
         out.check(job.files, corrections(saved) if saved and not earlier else pair.corrections)
         matching = match_pair(pair, job)
         if saved and not earlier and corrections(saved) and _same_problem(saved, matching):
             matching = saved
     if matching is saved:
-        out = ResultFolder(folder, [*pair.paths, result])
-    skipped = write_results(matching, out, job, pair.table_a, pair.table_b, saved=matching is saved)
+        with suppress(ValueError):
+            saved_objects = load(results[1]) if results[1:] else None
+        out = ResultFolder(folder, [*pair.paths, *(results if saved_objects else [result])])
+    objects = pair_objects(matching, pair, job, saved_objects)
+    tables = pair.table_a, pair.table_b
+    skipped = write_results(matching, out, job, *tables, saved=matching is saved, objects=objects)
 
-    row = _row(matching, skipped) | {"seconds": round(time.monotonic() - started, 2)}
-    checksums = _checksums([result], {}) | {path: checksums[path] for path in pair.paths}
+    row = _row(matching, skipped) | _object_row(objects) | {"seconds": round(time.monotonic() - started, 2)}
+    checksums = _checksums(results, {}) | {path: checksums[path] for path in pair.paths}
     record = {
         "inputs": inputs,
         "outputs": outputs,
-        "result": checksums[result][1],
+        "result": "".join(checksums[path][1] for path in results),
         "trees": fingerprints(matching)[0],
         "checksums": dict(checksums.values()),
-        "files": [EXPORTS[name].file for name in job.names if name not in skipped],
+        "files": [
+            *(EXPORTS[name].file for name in job.names if name not in skipped),
+            *job.object_files(pair),
+        ],
         "row": row,
     }
     write_text(folder / RECORD, json.dumps(record))
@@ -174,6 +188,13 @@ def _row(matching: Matching, skipped: dict[str, str]) -> Row:
     return row | pose | doubts | {side: matching.metadata.get(f"name_{side}") for side in "ab"}
 
 
+def _object_row(objects: Objects | None) -> Row:
+    if objects is None:
+        return {}
+    counts = {f"objects_{side}": objects.table[f"label_{side}"].nunique() for side in "ab"}
+    return counts | {"object_links": len(objects.matching.links), "clear_objects": objects.shown}
+
+
 def _failed(task: Task, error: Exception) -> Row:
     plain = isinstance(error, ValueError | TypeError | OSError)
     return {"status": "failed", "message": str(error) if plain else f"{type(error).__name__}: {error}"}
@@ -185,10 +206,10 @@ def _fingerprints(pair: FilePair, job: JobOptions, checksums: dict[Path, tuple[s
     parts = [(bool(source.image), source.part) for source in (pair.a, pair.b)]
     weights = job.model and sorted(job.model.weights.items())
     tables = [path and checksums[path][1] for path in (pair.table_a, pair.table_b)]
+    settings = asdict(job.settings_for(pair.a, pair.b))
+    hints = [job.object_size, *(name for source in (pair.a, pair.b) for name, _ in source.evidence)]
     return (
-        _digest(
-            [files, parts, pair.pinned, pair.rejected, asdict(job.settings_for(pair.a, pair.b)), weights]
-        ),
+        _digest([files, parts, pair.pinned, pair.rejected, settings, weights, *filter(None, hints)]),
         _digest([tables, job.id_column, sorted(job.names)]),
     )
 
@@ -221,12 +242,14 @@ def _digest(value: object) -> str:
 def _gather(folders: list[Path], path: Path) -> None:
     """Stack the pairs' tables under one header, one at a time."""
     read = partial(pd.read_csv, dtype=str, na_filter=False, encoding="utf-8-sig")
-    columns = list(dict.fromkeys(["pair", *(c for folder in folders for c in read(folder / LINKS, nrows=0))]))
-    plain = all(folder.name.isascii() and (folder / LINKS).read_bytes().isascii() for folder in folders)
+    columns = list(
+        dict.fromkeys(["pair", *(c for folder in folders for c in read(folder / path.name, nrows=0))])
+    )
+    plain = all(folder.name.isascii() and (folder / path.name).read_bytes().isascii() for folder in folders)
     encoding = "ascii" if plain else "utf-8-sig"  # as `write_table` does it
     with atomic(path) as scratch, scratch.open("w", encoding=encoding, newline="") as file:
         pd.DataFrame(columns=columns).to_csv(file, index=False, lineterminator="\n")
         for k, folder in enumerate(folders):
             report("Gathering the tables", k / len(folders))
-            table = read(folder / LINKS).assign(pair=inert(folder.name)).reindex(columns=columns)
+            table = read(folder / path.name).assign(pair=inert(folder.name)).reindex(columns=columns)
             table.to_csv(file, header=False, index=False, lineterminator="\n")

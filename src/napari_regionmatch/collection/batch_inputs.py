@@ -21,6 +21,7 @@ _COLUMNS = {  # as they may be typed, and what they mean
     **{f"{typed}_{side}": f"{meant}_{side}" for typed, meant in _FILES.items() for side in "ab"},
     **{side: f"image_{side}" for side in "ab"},
     **{name: name for name in ("name", "table_a", "table_b")},
+    **{name + s: name + s for name in ("boundaries", "foreground", "alternatives") for s in ("_a", "_b")},
     **{name + side: name + side for name in _PART for side in ("", "_a", "_b")},
 }
 _MASK_ENDING = re.compile(r"[_.\- ](cp_masks|masks?|labels?)$", re.IGNORECASE)
@@ -65,7 +66,12 @@ def pairs_in_table(path: Path, part_a: dict[str, str], part_b: dict[str, str]) -
         if cell := row.get(f"spacing_{side}") or row.get("spacing"):
             typed["spacing"] = _with_decimal_points(cell, table.attrs["separator"])
         return FileSource(
-            one(row, f"image_{side}"), files(row.get(f"labels_{side}", "")), FilePart.parse(**typed)
+            one(row, f"image_{side}"),
+            files(row.get(f"labels_{side}", "")),
+            FilePart.parse(**typed),
+            one(row, f"boundaries_{side}"),
+            one(row, f"foreground_{side}"),
+            files(row.get(f"alternatives_{side}", "")),
         )
 
     entries = []
@@ -98,12 +104,15 @@ def _title(source: FileSource) -> str:
 
 @dataclass(frozen=True)
 class Folders:
-    """Where one side's images, masks (coarsest first) and own tables are."""
+    """Where one side's images, masks (coarsest first), own tables, maps and rival masks are."""
 
     images: Path | None = None
     labels: Sequence[Path] = ()
     tables: Path | None = None
     part: FilePart = field(default_factory=FilePart)
+    boundaries: Path | None = None
+    foreground: Path | None = None
+    alternatives: Sequence[Path] = ()
 
     def sources(self) -> dict[str, FileSource]:
         """The specimens by name. A file named like `NAME_cp_masks.png` is the mask of `NAME`."""
@@ -121,11 +130,18 @@ class Folders:
         # A specimen that lacks a file gets the path that it should have had, and fails on its own.
         homes = self.labels or [self.images or Path()]
         names = sorted(set(images).union(*levels))
+        boundaries, foreground = (
+            _files_of(names, x) if x else {} for x in (self.boundaries, self.foreground)
+        )
+        alternatives = [_files_of(names, folder) for folder in self.alternatives]
         return {
             name: FileSource(
                 images.get(name, homes[0] / f"(the image of {name})") if images else None,
                 tuple(level.get(name, home / f"(the mask of {name})") for level, home in zip(levels, homes)),
                 self.part,
+                boundaries.get(name),
+                foreground.get(name),
+                tuple(files[name] for files in alternatives),
             )
             for name in (names[k] for k in by_name(names)[0])
         }
@@ -176,6 +192,12 @@ def _without_common_words(names_a: list[str], names_b: list[str]) -> list[dict[s
     ]
     distinct = len(keyed[0]) == len(names_a) and len(keyed[1]) == len(names_b)
     return keyed if distinct else [{}, {}]
+
+
+def _files_of(names: list[str], folder: Path) -> dict[str, Path]:
+    """Each specimen's file in a folder, or the path that it should have had."""
+    found = _by_name([path for path in _listed(folder) if is_image(path)])
+    return {name: found.get(name, folder / f"(the file of {name})") for name in names}
 
 
 def _listed(folder: Path) -> list[Path]:

@@ -1,16 +1,18 @@
 """One pair, from its files to a folder of results: what `match` does once and `batch` many times."""
 
 from dataclasses import dataclass, field, replace
+from math import inf
 from pathlib import Path
 
 from .._kernels import in_threads
 from ..dispatch import Weighted, match
-from ..io.exports import EXPORTS, export_names, write_exports
+from ..io.exports import EXPORTS, OBJECT_FILES, Objects, export_names, write_exports
 from ..io.measurements import measured_table
 from ..io.outputs import ResultFolder
 from ..io.sources import FileSource, pair_metadata
 from ..matching.result import Corrections, Matching
 from ..settings import Settings
+from .objects import finds_objects, model_for_regions, objects_first, objects_of
 
 Rows = tuple[tuple[int, ...], ...]
 
@@ -39,7 +41,8 @@ class FilePair:
 class JobOptions:
     """How pairs are matched, and what is written beside the result file, the table and the overview.
 
-    With `track_frames`, time points of one file are matched with `tracking`.
+    With `track_frames`, time points of one file are matched with `tracking`. `object_size` is as for
+    `Matching.objects`.
     """
 
     settings: Settings = field(default_factory=Settings)
@@ -48,9 +51,12 @@ class JobOptions:
     id_column: str | None = None
     overwrite: bool = False
     track_frames: bool = False
+    object_size: float | None = None
 
     def __post_init__(self) -> None:
         export_names(self.exports)
+        if self.object_size is not None and not 0 < self.object_size < inf:
+            raise ValueError(f"The object size must be a positive diameter, not {self.object_size}.")
 
     def settings_for(self, *sources: FileSource) -> Settings:
         """The settings for matching these with each other."""
@@ -68,17 +74,38 @@ class JobOptions:
     def files(self) -> list[str]:
         return [EXPORTS[name].file for name in self.names]
 
+    def object_files(self, pair: FilePair) -> tuple[str, ...]:
+        """The files that a pair gets beside `files`, if it has an image without masks."""
+        return OBJECT_FILES * finds_objects(self.settings, len(pair.a.labels), len(pair.b.labels))
+
 
 def match_pair(pair: FilePair, job: JobOptions) -> Matching:
     """Read both sides and match them. The result's metadata says where they come from."""
     for side, source in zip("AB", (pair.a, pair.b)):
         if not source.paths:
             raise ValueError(f"There is nothing for {side}: give an image, masks, or both.")
+    if job.object_size and (pair.a.labels or pair.b.labels or job.settings.method != "layout"):
+        raise ValueError("--object-size is for two images of one specimen, without masks.")
     (a, about_a), (b, about_b) = in_threads(lambda source: source.load(job.settings), (pair.a, pair.b))
     metadata = pair_metadata(about_a, about_b, job.settings)
     settings = job.settings_for(pair.a, pair.b)
-    found = match(a, b, settings=settings, model=job.model, pinned=pair.pinned, rejected=pair.rejected)
+    model = model_for_regions(job.model, settings, a.n_masks, b.n_masks)
+    found = match(a, b, settings=settings, model=model, pinned=pair.pinned, rejected=pair.rejected)
     return replace(found, metadata=metadata)
+
+
+def pair_objects(
+    nested: Matching, pair: FilePair, job: JobOptions, saved: Matching | None = None
+) -> Objects | None:
+    """The objects of a pair's result, unless they are `saved` already. None if it is on two masks."""
+    if (found := saved or objects_of(nested, job.object_size, job.model)) is None:
+        return None
+    # An own table's ids are those of the objects only where its side has one mask.
+    a, b = (
+        own if len(x.labels) == 1 else None for own, x in ((pair.table_a, pair.a), (pair.table_b, pair.b))
+    )
+    table = measured_table(found, table_a=a, table_b=b, id_column=job.id_column, as_typed=True)
+    return Objects(found, table, objects_first(nested, found, job.object_size))
 
 
 def write_results(
@@ -89,6 +116,7 @@ def write_results(
     table_b: Path | None = None,
     *,
     saved: bool = False,
+    objects: Objects | None = None,
 ) -> dict[str, str]:
     """Write the files, and give the reason for each export that this result cannot give.
 
@@ -96,4 +124,4 @@ def write_results(
     """
     table = measured_table(matching, table_a=table_a, table_b=table_b, id_column=job.id_column, as_typed=True)
     names = export_names(["table", "overview", *job.exports]) if saved else job.names
-    return write_exports(matching, out, names, table, adding=saved)
+    return write_exports(matching, out, names, table, adding=saved, objects=objects)

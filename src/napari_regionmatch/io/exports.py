@@ -21,13 +21,16 @@ from .geff import write_geff
 from .landmarks import write_affine, write_landmarks
 from .measurements import measured_table, measurements
 from .morphographx import write_heat_map, write_parents
-from .outputs import ResultFolder
+from .outputs import OBJECTS, ResultFolder
 from .pictures import overview, write_picture
 from .report import write_report
 from .rois import write_geojson, write_rois
 from .tables import write_table
 from .tiffs import write_labels, write_tiff
 
+OBJECT_TABLE = "object_matches.csv"
+OBJECT_FILES = (OBJECTS, OBJECT_TABLE, "objects_a.tif", "objects_b.tif")
+_PICTURES = ("overview", "report")
 _MASK_LEVELS = "labels_b_renumbered_level*.tif"
 _FROM_THE_MAPPING = ("b_on_a.tif", "affine.json", "landmarks.csv")  # which no correction changes
 
@@ -150,6 +153,24 @@ EXPORTS = {
 }
 
 
+class Objects(NamedTuple):
+    """The objects of a result on images, their measured table, and whether the pictures show them."""
+
+    matching: Matching
+    table: pd.DataFrame
+    shown: bool
+
+
+def _write_objects(objects: Objects, folder: Path, *, saved: bool) -> None:
+    found = objects.matching
+    if not saved:
+        found.save(folder / OBJECTS)
+    write_table(folder / OBJECT_TABLE, objects.table)
+    for side, tree in zip("ab", (found.tree_a, found.tree_b)):
+        unit = found.metadata.get(f"unit_{side}", "")
+        write_labels(folder / f"objects_{side}.tif", label_image(tree, tree.labels), tree.spacing, unit)
+
+
 def export_names(typed: Iterable[str]) -> list[str]:
     """The keys of `EXPORTS` that are meant: "rois" stands for both sides, and "all" for everything."""
     names = []
@@ -193,8 +214,9 @@ def write_exports(
     table: pd.DataFrame | None = None,
     *,
     adding: bool,
+    objects: Objects | None = None,
 ) -> dict[str, str]:
-    """`export`, perhaps with a ready `table`. Unless `adding`, the result is new to the folder."""
+    """`export`, perhaps with a ready `table` and `objects`. Unless `adding`, the result is new to `out`."""
     (_, mapped, whole), kept, asked = fingerprints(matching), corrections(matching), names
     if adding and out.is_input(RESULT):
         names = [name for name in names if name != "result"]
@@ -203,18 +225,21 @@ def write_exports(
 
     skipped = {}
     with out.writing(
-        [*(export.file for export in EXPORTS.values()), _MASK_LEVELS],
+        [*(export.file for export in EXPORTS.values()), _MASK_LEVELS, *OBJECT_FILES],
         subject=lambda file: mapped if file in _FROM_THE_MAPPING else whole,
         adding=adding,
         kept=kept,
     ) as scratch:
+        if objects:
+            _write_objects(objects, scratch, saved=out.is_input(OBJECTS))
         for name in names:
+            subject = objects.matching if objects and objects.shown and name in _PICTURES else matching
             report(f"Writing {EXPORTS[name].file}")
             try:
                 if name == "table" and table is not None:
                     write_table(scratch / EXPORTS[name].file, table)
                 else:
-                    EXPORTS[name].write(matching, scratch / EXPORTS[name].file)
+                    EXPORTS[name].write(subject, scratch / EXPORTS[name].file)
             except ValueError as error:
                 skipped[name] = str(error)
     return {name: why for name, why in skipped.items() if name in asked}

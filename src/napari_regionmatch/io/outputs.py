@@ -15,6 +15,7 @@ from ..matching.storage import RESULT
 from .signatures import archive_kind, is_model, recognised
 
 RECORD = ".regionmatch-files.json"
+OBJECTS = "objects.regionmatch"  # beside a result on images, that on their objects
 
 
 class _Written(NamedTuple):
@@ -169,8 +170,8 @@ class ResultFolder(os.PathLike[str]):
             return "is an input of this run, and would be replaced. Write elsewhere."
         if name in record and path.is_file() and not path.stat().st_size:  # as a power cut leaves it
             return ""
-        if name == RESULT and (name in record or archive_kind(path) == "result"):
-            return self._objection_to_result(path, kept)
+        if name in (RESULT, OBJECTS) and (name in record or archive_kind(path) == "result"):
+            return self._objection_to_result(path, kept if name == RESULT else frozenset())
         if name in record:
             return "" if self._unchanged(name, record) else f"has been edited since we wrote it. {way_out}"
         return "" if is_model(path) else f"was not written by regionmatch, and would be replaced. {way_out}"

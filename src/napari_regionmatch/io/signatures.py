@@ -123,7 +123,8 @@ _MAIN_TABLES = {
     "parts.csv": _table(r"(specimen|image),part,(plane,)?row,column,score(,label)?"),
 }
 _OTHERS: dict[str, Callable[[Path], bool]] = {
-    RESULT: lambda path: archive_kind(path) == "result",
+    **dict.fromkeys([RESULT, "objects.regionmatch"], lambda path: archive_kind(path) == "result"),
+    "object_matches.csv": _MAIN_TABLES["matches.csv"],
     "summary.csv": _table(r"pair,status,message(,.*)?"),
     "comparison.csv": _table("level,outcome,matches,objects_a,objects_b,share,mean_iou"),
     "objects.csv": _table(rf"identity,level,image,label,confidence,name,{_MEASURED}.*"),
@@ -142,7 +143,9 @@ _OTHERS: dict[str, Callable[[Path], bool]] = {
     "rois_[ab].zip": _are_rois,
     **dict.fromkeys(["overview.png", "clusters.png"], _is_sheet),
     **dict.fromkeys(["links.geff", "tracks.geff"], _is_geff),
-    **dict.fromkeys(["b_on_a.tif", "labels_b_renumbered*.tif", "level_[0-9][0-9].tif"], _is_tiff),
+    **dict.fromkeys(
+        ["b_on_a.tif", "objects_[ab].tif", "labels_b_renumbered*.tif", "level_[0-9][0-9].tif"], _is_tiff
+    ),
     **dict.fromkeys(
         ["*_parts.tif", "*_parts_[0-9]*.tif", "sample_[ab].tif", "sample_[ab]_masks.tif"], _is_tiff
     ),

@@ -18,15 +18,31 @@ _UNITS_BY_PREFERENCE = ("µm", "", "px")
 
 @dataclass(frozen=True)
 class FileSource:
-    """An image file, mask files from the coarsest to the finest, or both."""
+    """An image file, mask files from the coarsest to the finest, or both.
+
+    An image without masks may come with the maps and the rival masks that `build_tree` takes.
+    """
 
     image: Path | None = None
     labels: tuple[Path, ...] = ()
     part: FilePart = field(default_factory=FilePart)
+    boundaries: Path | None = field(default=None, repr=False)  # a batch names folders by the repr
+    foreground: Path | None = field(default=None, repr=False)
+    alternatives: tuple[Path, ...] = field(default=(), repr=False)
+
+    def __post_init__(self) -> None:
+        if self.evidence and (self.labels or not self.image):
+            raise ValueError("Boundaries, foreground and alternatives are for an image without masks.")
+
+    @property
+    def evidence(self) -> list[tuple[str, Path]]:
+        """Each map and rival mask, with its keyword of `build_tree`."""
+        maps = [(name, path) for name in ("boundaries", "foreground") if (path := getattr(self, name))]
+        return maps + [("alternatives", path) for path in self.alternatives]
 
     @property
     def paths(self) -> tuple[Path, ...]:
-        return (self.image, *self.labels) if self.image else self.labels
+        return (*filter(None, [self.image]), *self.labels, *(path for _, path in self.evidence))
 
     @property
     def name(self) -> str:
@@ -75,6 +91,11 @@ class FileSource:
         """The tree, and where it comes from, for `Matching.metadata`."""
         image, masks = self.read()
         first = image or masks[0]
+        evidence: dict[str, Any] = {}
+        for name, path in self.evidence:
+            rival = name == "alternatives"
+            data = self._mask(open_image(path, labels=rival), first.shape, False, labels=rival).data
+            evidence[name] = [*evidence.get(name, []), data] if rival else data
         try:
             tree = as_tree(
                 image.data if image else None,
@@ -82,6 +103,7 @@ class FileSource:
                 labels=[mask.data for mask in masks] or None,
                 spacing=first.spacing,
                 channel_axis=first.channel_axis,
+                **evidence,
             )
         except ValueError as error:
             raise ValueError(f"In {' and '.join(map(str, self.paths))}: {error}") from error
@@ -100,11 +122,11 @@ class FileSource:
             "plane": self.part.plane,
         }
 
-    def _mask(self, file: ImageFile, like: tuple[int, ...] | None, lazy: bool) -> Pixels:
-        """The part of a mask that goes with the image's. The mask may lack some of the image's axes."""
+    def _mask(self, file: ImageFile, like: tuple[int, ...] | None, lazy: bool, labels: bool = True) -> Pixels:
+        """The part of a mask or a map that goes with the image's. It may lack some of the image's axes."""
         axes = self.part.axes.replace("C", "").replace("S", "")
         part = replace(self.part, channel=(), level=0, axes=axes if len(axes) == len(file.axes) else "")
-        axes = named_axes(file, part, True, like)
+        axes = named_axes(file, part, labels, like)
         planes = [tuple(level.shape[axes.index(axis)] for axis in "YX") for level in file.levels]
         part = replace(
             part,
@@ -112,7 +134,7 @@ class FileSource:
             plane=part.plane if "Z" in axes else None,
             level=planes.index(like[-2:]) if like and like[-2:] in planes else 0,
         )
-        return select(file, part, labels=True, lazy=lazy, like=like)
+        return select(file, part, labels=labels, lazy=lazy, like=like)
 
 
 def pair_metadata(about_a: dict[str, Any], about_b: dict[str, Any], settings: Settings) -> dict[str, Any]:

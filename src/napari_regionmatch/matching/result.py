@@ -154,7 +154,14 @@ class Matching:
         a, b = self.nodes(match_id)
         return self.tree_a.mask(a), self.tree_b.mask(b)
 
-    def objects(self, *, size: float | None = None, example: ArrayLike | None = None) -> "Matching":
+    def objects(
+        self,
+        *,
+        size: float | None = None,
+        example: ArrayLike | None = None,
+        roi_a: ArrayLike | None = None,
+        roi_b: ArrayLike | None = None,
+    ) -> "Matching":
         """The matching of the things in the images, such as cells, as if their masks had been given.
 
         The two images choose the objects together. A result on two masks is its own answer, and with a mask
@@ -166,9 +173,13 @@ class Matching:
             Look for objects of about this diameter in A, in the units of its `spacing`.
         example : sequence of float, optional
             A pixel of A. Look for objects like the one that lies there.
+        roi_a, roi_b : boolean arrays, optional
+            Only objects that lie mostly inside are linked.
         """
         from .cosegmentation.joint_cut import match_objects
 
+        if roi_a is not None or roi_b is not None:
+            return match_objects(self, size, example, roi_a, roi_b)
         key = repr((size, None if example is None else np.asarray(example).tolist()))
         if key not in self._objects:
             self._objects[key] = match_objects(self, size, example)

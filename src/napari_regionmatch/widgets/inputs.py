@@ -17,6 +17,11 @@ from .sources import AXIS_NAMES, CHANNELS, DEPTH, FRAME, LayerSource, Role, lead
 _ASK = "ask"
 _COULD_BE_CHANNELS = 8
 _FIRST_LEVEL_PIXELS = 2**26
+_EVIDENCE = (
+    ("boundaries", Image, "A probability map of the objects' outlines, as from PlantSeg or ilastik.", ""),
+    ("foreground", Image, "A probability map of the objects, as from ilastik.", ""),
+    ("alternatives", Labels, "Rival masks. Each object is taken from the best of them.", "Add a mask."),
+)
 
 
 def candidates(viewer: ViewerModel, kind: type[Layer]) -> list[Layer]:
@@ -121,12 +126,17 @@ class SideInput(Container):
             "Your own objects, which keep their ids. Nested masks may come in any order.",
             "Add a nested mask, such as nuclei inside cells.",
         )
+        self.evidence = {  # the owner lays these out, where it offers them
+            name: LayerChoices(viewer, kind, f"{name.capitalize()} {side}".strip(), about, more)
+            for name, kind, about, more in _EVIDENCE
+        }
         self.level = Choice("Which level of the pyramid to read. 0 is the finest.", label="Level")
         self.axes: list[AxisChoice] = []
         self._asked: object = None
         super().__init__(widgets=[self.images, self.masks, self.level])
         tight(self, 2)
-        for choices in (self.images, self.masks):
+        self.evidence["alternatives"].picked.connect(self._on_alternatives)
+        for choices in (self.images, self.masks, *self.evidence.values()):
             choices.picked.connect(lambda: self.picked.emit())
         self.ask()
 
@@ -174,9 +184,19 @@ class SideInput(Container):
                     f"Axis {axis} of '{main.name}' has {main.level_shapes[0][axis]} entries. "
                     "Are they depth, channels or frames? Choose above."
                 )
-        return LayerSource.of(
-            self.images.layers, self.masks.layers, [a.role for a in self.axes], self.level.value
-        )
+        part = [axis.role for axis in self.axes], self.level.value
+        evidence = {name: choices.layers for name, choices in self.evidence.items()}
+        if self.masks.layers and any(evidence.values()):
+            raise ValueError(
+                "Boundaries, foreground and alternatives are for an image without masks. "
+                f"Set Masks {self._side} to none, or clear them under Advanced."
+            )
+        return LayerSource.of(self.images.layers, self.masks.layers, *part).guided(evidence, *part)
+
+    def _on_alternatives(self) -> None:
+        """A mask that is chosen as an alternative is no longer the one mask."""
+        rivals = self.evidence["alternatives"].layers
+        self.masks.layers = [layer for layer in self.masks.layers if layer not in rivals]
 
 
 def guess_sides(viewer: ViewerModel) -> list[tuple[list[Layer], list[Layer]]]:

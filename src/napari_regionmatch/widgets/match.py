@@ -1,6 +1,7 @@
 """The *Match regions* widget: choose two sides, press one button, review and save."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +14,11 @@ from qtpy.QtWidgets import QFrame, QScrollArea, QSizePolicy, QTabWidget
 import napari_regionmatch as rm
 
 from .._kernels import in_threads
+from ..collection.objects import NO_OBJECTS, model_for_regions, objects_first, objects_of
 from ..dispatch import resolve, why_inapplicable
 from ..layers.listing import SIDES, Listing
 from ..matching import edits
+from ..matching.cosegmentation.joint_cut import checked_size
 from ..matching.result import Matching
 from ..settings import Settings
 from ..tree.links import among, no_links
@@ -30,6 +33,8 @@ from .settings_form import SettingsForm
 from .sources import LayerSource, could_be_movie, inside
 from .staleness import EditWatcher
 from .warmup import warm_up
+
+_Opened = tuple[ReviewContext, Matching, Listing]
 
 
 class MatchWidget(Container):
@@ -46,6 +51,13 @@ class MatchWidget(Container):
             "Similar objects: two different embryos, say, whose parts look alike.",
         )
         self.method.value = "layout"
+        self.object_size = LineEdit(
+            label="Object size",
+            tooltip="Optional: the objects' typical diameter in A, in its layer's units.\n"
+            "It chooses between cells and nuclei, say.",
+        )
+        self.object_size.native.setPlaceholderText("automatic")
+        self._size_row = column(self.object_size, labels=True)
         self.run_button = button("Match", "Find which region of A is which region of B.", self.run, main=True)
         self.forget_button = button(
             "Stop using the learned weights",
@@ -57,6 +69,7 @@ class MatchWidget(Container):
         self.form = column(
             *self.sides,
             self.method,
+            self._size_row,
             self.run_button,
             self.forget_button,
             folded("Advanced", about, self.advanced),
@@ -73,6 +86,7 @@ class MatchWidget(Container):
         self.method.changed.connect(self._show_options)
         follow(self.session.changed, self._on_result)
         follow(self.session.selected, self._show_options)
+        follow(self.session.example_clicked, self.use_example)
         for event in ("inserted", "removed", "renamed"):
             follow(self.viewer.layers.events[event], self._on_layers)
         self._on_layers()
@@ -96,26 +110,59 @@ class MatchWidget(Container):
             ]
             pins, weights, learned = _typed_pairs(self.pins.value), self.weights.path, self.session.learned
             model: Any = rm.load_model(weights) if weights and settings.method == "layout" else learned
-            unused = why_inapplicable(model, settings, *(len(source.masks) for source in sources))
-            earlier = self.session.matching if self.session.context and self.keep_corrections.value else None
+            counts = [len(source.masks) for source in sources]
+            for_regions = model_for_regions(model, settings, *counts)
+            unused = why_inapplicable(for_regions, settings, *counts)
+            size = self._size if not any(counts) else None
+            earlier = self._earlier()
             inputs = EditWatcher(layer for source in sources for layer in source.layers)
 
-            def work() -> tuple[ReviewContext, Matching, Listing]:
-                start = _starting_point(sources, settings, pins, earlier)
+            def work() -> _Opened:
+                start = _with_corrections(_starting_point(sources, settings, pins), earlier)
                 knowledge: dict[str, Any] = {
                     f"roi_{side}": inside(shapes, tree)
                     for side, shapes, tree in zip("ab", outlines, (start.tree_a, start.tree_b))
                     if shapes is not None
                 }
-                knowledge["model"] = None if unused else model
-                matching = resolve(start, **knowledge)
-                return (
-                    ReviewContext.of(matching, knowledge=knowledge, inputs=inputs),
-                    matching,
-                    Listing(matching),
-                )
+                knowledge["model"] = None if unused else for_regions
+                context = ReviewContext.of(resolve(start, **knowledge), knowledge=knowledge, inputs=inputs)
+                return _first_view(context, size, None if for_regions else model, earlier)
 
             self.job.start(work, lambda result: self._on_matched(result, unused), "Starting")
+
+    def use_example(self, pixel: np.ndarray) -> None:
+        """Find the objects again, in the background, at the size of the one at this pixel of A."""
+        assert self.session.context is not None
+        views, earlier = self.session.context.views, self._earlier()
+        nested, model = replace(views[0]), views[-1].knowledge.get("model")
+        self.session.arm("")
+
+        def work() -> tuple[float, _Opened]:
+            if not ((pixel >= 0) & (pixel < nested.latest.tree_a.shape)).all():
+                raise ValueError("That click missed A. Press Click an example, then an object in A.")
+            size = float(f"{checked_size(nested.latest, None, pixel):.3g}")
+            return size, _first_view(nested, size, model, earlier)
+
+        def done(result: tuple[float, _Opened]) -> None:
+            if self.session.context is None or self.session.context.views[0] is not views[0]:
+                return
+            size, nested.latest = result[0], views[0].latest  # it may have been corrected meanwhile
+            self.object_size.value = f"{size:g}"
+            self._on_matched(result[1], f"Found objects about {size:g} across. See Object size, on Match.")
+
+        self.job.start(work, done, "Finding the objects")
+
+    @property
+    def _size(self) -> float | None:
+        typed = self.object_size.value.strip().replace(",", ".")
+        if typed and not (re.fullmatch(r"\d*\.?\d+", typed) and float(typed) > 0):
+            raise ValueError(f"Object size must be a positive number, or empty, not {typed!r}.")
+        return float(typed) if typed else None
+
+    def _earlier(self) -> list[Matching]:
+        """The results whose corrections are to be kept."""
+        context = self.session.context
+        return [view.latest for view in context.views] if context and self.keep_corrections.value else []
 
     def save_settings(self, path: Path | None = None) -> None:
         """Write the settings to a file, which is asked for if none is given."""
@@ -151,7 +198,8 @@ class MatchWidget(Container):
             label="Keep my corrections",
             tooltip="Hold to those of the last result, where the regions are unchanged.",
         )
-        self.controls.extend([*self.rois, self.pins, self.weights, self.keep_corrections])
+        self.evidence = [side.evidence[name] for name in self.a.evidence for side in self.sides]
+        self.controls.extend([*self.rois, *self.evidence, self.pins, self.weights, self.keep_corrections])
         files = row(
             button("Save settings…", "Write these settings to a file, for batches.", self.save_settings),
             button("Load settings…", "Read settings from such a file.", self.load_settings),
@@ -178,7 +226,7 @@ class MatchWidget(Container):
         self._context_id = 0
 
     def _on_layers(self, _: Any = None) -> None:
-        for part in (*self.sides, *self.rois):
+        for part in (*self.sides, *self.rois, *self.evidence):
             part.reset_choices()
         self._user_picked &= any(side.main is not None for side in self.sides)
         if not self._user_picked:
@@ -196,14 +244,18 @@ class MatchWidget(Container):
             side.ask(frame if shared else None)
         if (in_movie := shared and could_be_movie(self.a.main)) != self._in_movie:
             self._in_movie = self.controls["tracking"].value = in_movie
+        self._show_options()
 
     def _show_options(self) -> None:
         self.forget_button.visible = self.session.learned is not None
         self.controls.choose_method(self.method.value)
         self.weights.visible = self.method.value == "layout"
+        self._size_row.visible = self.method.value == "layout" and not any(s.masks.layers for s in self.sides)
 
-    def _on_matched(self, result: tuple[ReviewContext, Matching, Listing], note: str) -> None:
+    def _on_matched(self, result: _Opened, note: str) -> None:
         self.session.open(*result)
+        if result[0].twin and not result[0].on_masks:
+            note = f"{NO_OBJECTS} {note}".strip()
         if corrections := len(result[1].pinned) + len(result[1].rejected):
             note = f"Held to {corrections} pinned or rejected pairs. {note}".strip()
         if note:
@@ -226,22 +278,36 @@ def _check_comparable(a: LayerSource, b: LayerSource) -> None:
         )
 
 
-def _starting_point(
-    sources: list[LayerSource], settings: Settings, pins: np.ndarray, earlier: Matching | None
-) -> Matching:
-    """The two trees with no links yet, the typed pins, and the corrections that still apply."""
+def _starting_point(sources: list[LayerSource], settings: Settings, pins: np.ndarray) -> Matching:
+    """The two trees with no links yet, and the typed pins."""
     unit = sources[0].unit
     a, b = in_threads(lambda source: source.tree(settings, unit), sources)
     if len(pins) and not (a.n_masks and b.n_masks):
         raise ValueError("Known pairs name objects of masks: choose masks on both sides, or clear them.")
-    pinned, rejected = np.c_[a.nodes(pins[:, 0]), b.nodes(pins[:, 1])], no_links()
-    if earlier is not None:
-        kept, rejected = (edits.carried_over(p, earlier, a, b) for p in (earlier.pinned, earlier.rejected))
-        pinned, rejected = np.r_[pinned, kept], rejected[~among(rejected, pinned)]
+    pinned = np.unique(np.c_[a.nodes(pins[:, 0]), b.nodes(pins[:, 1])], axis=0)
     metadata = sources[0].metadata("a", unit) | sources[1].metadata("b", unit)
-    return Matching(
-        a, b, settings=settings, pinned=np.unique(pinned, axis=0), rejected=rejected, metadata=metadata
-    )
+    return Matching(a, b, settings=settings, pinned=pinned, metadata=metadata)
+
+
+def _with_corrections(start: Matching, earlier: list[Matching]) -> Matching:
+    """With those corrections of earlier results that still apply."""
+    trees = start.tree_a, start.tree_b
+    pinned = np.vstack([start.pinned, *(edits.carried_over(x.pinned, x, *trees) for x in earlier)])
+    rejected = np.vstack([no_links(), *(edits.carried_over(x.rejected, x, *trees) for x in earlier)])
+    return replace(start, pinned=np.unique(pinned, axis=0), rejected=rejected[~among(rejected, pinned)])
+
+
+def _first_view(context: ReviewContext, size: float | None, model: Any, earlier: list[Matching]) -> _Opened:
+    """What to open: this result or, if it is on images, its objects, which become its twin."""
+    knowledge = context.knowledge | {"model": model}
+    if objects := objects_of(context.latest, size, **knowledge):
+        shown = objects_first(context.latest, objects, size)
+        objects = _with_corrections(objects, earlier)
+        if len(objects.pinned) or len(objects.rejected):
+            objects = resolve(objects, **knowledge)
+        context.twin = ReviewContext.of(objects, knowledge=knowledge, inputs=context.inputs, twin=context)
+        context = context.twin if shown else context
+    return context, context.latest, Listing(context.latest)
 
 
 def _typed_pairs(text: str) -> np.ndarray:

@@ -15,10 +15,15 @@ def region_at(
     seeking = (linking or session.linking or not session.matching.reliable) and max(session.picked) >= 0
     first = 1 - session.side if seeking else 0
     for painter in sorted(painters, key=lambda painter: painter.side != first):
-        pixel = transformed(np.linalg.inv(painter.matrix), position[-painter.tree.ndim :])
-        if len(holders := _holders(painter.tree, np.floor(pixel + 0.5).astype(int))):
+        if len(holders := _holders(painter.tree, pixel_at(position, painter))):
             return painter.side, int(_meant(holders, painter, session))
     return 0, -1
+
+
+def pixel_at(position: np.ndarray, painter: Painter) -> np.ndarray:
+    """The pixel of one side at a world position. It may lie outside the image."""
+    pixel = transformed(np.linalg.inv(painter.matrix), position[-painter.tree.ndim :])
+    return np.floor(pixel + 0.5).astype(int)
 
 
 def _holders(tree: Tree, pixel: np.ndarray) -> np.ndarray:

@@ -18,7 +18,7 @@ from .arrangement import IN_STEP, SIDE_BY_SIDE, Arrangement
 from .controls import unproxied
 from .own_layers import OwnLayers
 from .painter import LINES, MAX_OUTLINES, Painter
-from .picking import region_at
+from .picking import pixel_at, region_at
 from .session import ReviewContext, Session
 
 METADATA = "regionmatch"  # where each layer keeps the Matching, for the writer and for scripts
@@ -100,6 +100,10 @@ class ResultView:
         """Act on the region at a world position, in one cell of the grid."""
         if shown := [p for p in self.painters if p.regions is not None and p.regions.visible]:
             under = [painter for painter in shown if self.arrangement.shows(painter, viewbox)]
+            if self.session.linking == "example":
+                if self.painters[0] in under:
+                    self.session.example_clicked.emit(pixel_at(position, self.painters[0]))
+                return
             side, node = region_at(position, under, self.session, linking)
             self.session.click(side, node, linking)
             if node >= 0:

@@ -27,6 +27,7 @@ _ALL = "all"
 _PROMPTS = {
     "relink": "Click the right partner. Esc cancels.",
     "join": "Click the region to add to this match. Esc cancels.",
+    "example": "Click a typical object in A. Esc cancels.",
 }
 
 
@@ -37,6 +38,17 @@ class ReviewPanel(Container):
         self.view, self.session, self.job = view, view.session, job
         self.summary, self.hint = Message(), Message()
         self.cautions = Message()  # which the widget keeps above all its tabs
+        self.showing = Choice(
+            "Objects: one row for each cell, nucleus or other thing.\n"
+            "Nested regions: pairs of regions of every size.\nEach keeps its own corrections.",
+            choices=[("Objects", True), ("Nested regions", False)],
+        )
+        self.example_button = button(
+            "Click an example",
+            "Wrong objects, such as nuclei for cells? Click a right one in A to find those of its size.",
+            self._ask_for_example,
+        )
+        self.views = row(self.showing, self.example_button)
         self.arrangement = Choice(
             "Side by side: B next to A.\nIn step: two panes on the same spot, with B turned like A.\n"
             "Overlaid: B aligned onto A.\nIn place: on your own layers, where they lie.",
@@ -77,6 +89,7 @@ class ReviewPanel(Container):
             labels=False,
             widgets=[
                 self.summary,
+                self.views,
                 row(self.arrangement, self.lines),
                 row(self.level, self.kind, self.colouring),
                 row(Label(value="Confidence"), self.lowest, Label(value="to"), self.highest),
@@ -89,10 +102,11 @@ class ReviewPanel(Container):
         )
         self.table, self.hierarchy = MatchTable(self.session, self._on_row), HierarchyView(self.session)
         self.native.layout().setSpacing(4)
-        self.native.layout().insertWidget(4, self.table, 1)
-        self.native.layout().insertWidget(5, self.hierarchy)
+        self.native.layout().insertWidget(5, self.table, 1)
+        self.native.layout().insertWidget(6, self.hierarchy)
         self._found_for = -1
 
+        self.showing.changed.connect(lambda: self.session.switch())
         self.arrangement.changed.connect(view.arrange)
         for control in (self.level, self.kind, self.lowest, self.highest):
             control.changed.connect(self._on_filter)
@@ -165,6 +179,10 @@ class ReviewPanel(Container):
             ACTIONS[name](self.session)
         self.view.take_keys()
 
+    def _ask_for_example(self) -> None:
+        self.session.arm("" if self.session.linking == "example" else "example")
+        self.view.take_keys()
+
     def _on_row(self, row: int) -> None:
         self.session.select_pair(*self.session.listing.nodes[row])
         self.view.focus(only_if_hidden=True)
@@ -211,6 +229,10 @@ class ReviewPanel(Container):
         self.summary.tooltip = pose(matching) or "How many matches of each kind there are."
         outdated = [f"'{edited}' has changed since. Press Match again"] * bool(edited)
         self.cautions.caution(outdated + matching.cautions())
+        self.views.visible = session.context.twin is not None
+        self.example_button.visible = not any(x.tree.n_masks for x in session.context.views[0].tracers)
+        with self.showing.changed.blocked():
+            self.showing.value = session.context.on_masks
         levels = [(f"Level {k}", k) for k in np.flatnonzero(np.bincount(session.listing.levels)).tolist()]
         self.level.offer([*levels, ("All levels", _ALL)], _ALL if filters.level is None else filters.level)
         self.level.visible = len(levels) > 1

@@ -24,7 +24,7 @@ from .staleness import EditWatcher
 
 
 class SeriesWidget(Container):
-    """The choice of masks. The result is a stack of identities and a Tracks layer."""
+    """The choice of masks or images. The result is a stack of identities and a Tracks layer."""
 
     def __init__(self, napari_viewer: ViewerModel) -> None:
         self.viewer = unproxied(napari_viewer)
@@ -33,7 +33,11 @@ class SeriesWidget(Container):
             self.viewer, Labels, "Masks", "One layer for each image, in order; or one stack.", "Add the next."
         )
         self.images = LayerChoices(
-            self.viewer, Image, "Images", "Optional: each mask's image, for intensities.", "Add the next."
+            self.viewer,
+            Image,
+            "Images",
+            "Each mask's image, for intensities; or images alone, to be cut into objects.",
+            "Add the next.",
         )
         self.gap = SpinBox(
             label="Gap", value=1, max=20, tooltip="For how many images in a row an object may be missing."
@@ -74,18 +78,19 @@ class SeriesWidget(Container):
         self._in_movie = False
         self._files: list[str] = []
         self.masks.picked.connect(self._on_picked)
+        self.images.picked.connect(self._on_picked)
         self.aligned.changed.connect(self._repaint)
         follow_layers(self.viewer, self._on_layers)
         self._on_layers()
 
     def run(self) -> None:
-        """Match the chosen masks in the background, and add their identities and tracks."""
+        """Match the chosen layers in the background, and add their identities and tracks."""
         with self.job.guard():
             masks, images = self.masks.layers, self.images.layers
             sources, inputs = _sources(masks, images), EditWatcher([*masks, *images])
             settings = replace(self.controls.settings, tracking=self.tracking.value)
-            gap, in_stack = self.gap.value, len(masks) == 1
-            placement = _placement(sources[0], masks[0] if in_stack else None)
+            gap, in_stack = self.gap.value, len(masks or images) == 1
+            placement = _placement(sources[0], (masks or images)[0] if in_stack else None)
 
             def work() -> tuple[Series, list[LayerData]]:
                 about = {"placement": placement.to_json(), "in_stack": in_stack}
@@ -96,7 +101,7 @@ class SeriesWidget(Container):
                 self._inputs, self._in_stack = inputs, in_stack
                 self._files = [layer.source.path for layer in [*masks, *images] if layer.source.path]
                 inputs.changed.connect(self._describe)
-                for layer in [*masks, *images][: 1 if in_stack else None]:  # the new stacks stand for them
+                for layer in masks if in_stack else [*masks, *images]:  # the new stacks stand for them
                     layer.visible = False
                 self._take(*result)
 
@@ -167,6 +172,8 @@ class SeriesWidget(Container):
         if not self._picked:
             masks = candidates(self.viewer, Labels)
             self.masks.layers = [layer for layer in masks if layer.ndim == masks[0].ndim]
+            images = [] if masks else candidates(self.viewer, Image)
+            self.images.layers = [layer for layer in images if layer.ndim == images[0].ndim]
         self._suggest_tracking()
         self.results.visible = self.series is not None
 
@@ -176,28 +183,32 @@ class SeriesWidget(Container):
 
     def _suggest_tracking(self) -> None:
         """Only when the kind of input changes, so that the user's own choice stays."""
-        masks = self.masks.layers
-        if (in_movie := len(masks) == 1 and could_be_movie(masks[0])) != self._in_movie:
+        layers = self.masks.layers or self.images.layers
+        if (in_movie := len(layers) == 1 and could_be_movie(layers[0])) != self._in_movie:
             self._in_movie = self.tracking.value = in_movie
 
 
 def _sources(masks: list[Layer], images: list[Layer]) -> list[LayerSource]:
     """One for each layer, or for each entry of one stack's first axis."""
-    if not masks or (len(masks) == 1 and masks[0].ndim == 2):
-        raise ValueError("Choose the masks of at least two images, or one stack of them.")
-    if len(images) not in (0, len(masks)):
+    layers = masks or images
+    if not layers or (len(layers) == 1 and layers[0].ndim == 2):
+        raise ValueError("Choose at least two images or their masks, or one stack of them.")
+    if masks and len(images) not in (0, len(masks)):
         raise ValueError(
             f"There are {len(masks)} masks but {len(images)} images: choose one for each, or none."
         )
     for image, mask in zip(images, masks):
         if image.ndim != mask.ndim:
             raise ValueError(f"'{image.name}' has {image.ndim} axes, but '{mask.name}' has {mask.ndim}.")
-    if len(masks) > 1:
+    if len(layers) > 1:
         return [
-            LayerSource.of(images[k : k + 1], [m], [DEPTH] * (m.ndim - 2), 0) for k, m in enumerate(masks)
+            LayerSource.of(images[k : k + 1], masks[k : k + 1], [DEPTH] * (layer.ndim - 2), 0)
+            for k, layer in enumerate(layers)
         ]
-    depth = [DEPTH] * (masks[0].ndim - 3)
-    return [LayerSource.of(images, masks, [frame, *depth], 0) for frame in range(masks[0].level_shapes[0][0])]
+    depth = [DEPTH] * (layers[0].ndim - 3)
+    return [
+        LayerSource.of(images, masks, [frame, *depth], 0) for frame in range(layers[0].level_shapes[0][0])
+    ]
 
 
 def _matched(sources: list[LayerSource], settings: Settings, gap: int) -> Series:

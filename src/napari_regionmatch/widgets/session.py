@@ -30,18 +30,33 @@ class ReviewContext:
         The model and regions of interest, for solving again.
     inputs : EditWatcher
         Whether the layers that were matched have changed since.
+    twin : ReviewContext or None
+        That of the objects, if this is of nested regions, and the reverse.
+    latest : Matching
+        The result with its corrections, as it was last shown.
     """
 
     tracers: list[Tracer]
+    latest: Matching
     knowledge: dict[str, Any] = field(default_factory=dict)
     inputs: EditWatcher = field(default_factory=EditWatcher)
+    twin: "ReviewContext | None" = None
 
     @classmethod
     def of(cls, matching: Matching, **about: Any) -> "ReviewContext":
         """This reads every pixel, so widgets call it in the background."""
         report("Outlining")
         Shapes(np.eye(3, 2), shape_type="polygon")  # napari takes a second over its first polygon
-        return cls(in_threads(_ready_tracer, (matching.tree_a, matching.tree_b)), **about)
+        return cls(in_threads(_ready_tracer, (matching.tree_a, matching.tree_b)), matching, **about)
+
+    @property
+    def on_masks(self) -> bool:
+        return all(tracer.tree.n_masks for tracer in self.tracers)
+
+    @property
+    def views(self) -> list["ReviewContext"]:
+        """This and its twin, the nested regions first."""
+        return sorted(filter(None, [self, self.twin]), key=lambda context: context.on_masks)
 
 
 def _ready_tracer(tree: Tree) -> Tracer:
@@ -71,7 +86,7 @@ class Session:
         The node in hand on each side, or -1.
     side : int
         Where the user picked last.
-    linking : {"", "relink", "join"}
+    linking : {"", "relink", "join", "example"}
         What the next click does.
     learned : weights or None
         What the user last had learned from corrections.
@@ -83,6 +98,7 @@ class Session:
     selected = Signal()
     stepped = Signal()
     refused = Signal(str)
+    example_clicked = Signal(object)
 
     matching: Matching
     listing: Listing
@@ -100,6 +116,8 @@ class Session:
     def open(self, context: ReviewContext, matching: Matching, listing: Listing | None = None) -> None:
         """Start on a new result. The last corrected one stays one undo away, so that no work is lost."""
         states = [*self.past, self._state()] if self.context else []
+        if self.context and self.context.twin:
+            states.insert(-1, (self.context.twin, self.context.twin.latest))
         corrected = [state for state in states if len(state[1].pinned) or len(state[1].rejected)]
         self.past, self.future = deque(corrected[-1:], _UNDO_STEPS), []
         context.inputs.changed.connect(self.filter)
@@ -119,6 +137,13 @@ class Session:
         self.past.append(self._state())
         self.future.clear()
         self._enter(self.context, matching, listing)
+
+    def switch(self) -> None:
+        """Go from the objects to the nested regions or back, each as it was left. It can be undone."""
+        assert self.context is not None and self.context.twin is not None
+        self.past.append(self._state())
+        self.future.clear()
+        self._enter(self.context.twin, self.context.twin.latest)
 
     def undo(self) -> None:
         """Take back the last correction or re-solve."""
@@ -228,6 +253,7 @@ class Session:
 
     def _enter(self, context: ReviewContext, matching: Matching, listing: Listing | None = None) -> None:
         self.matching, self.listing, self.linking = matching, listing or Listing(matching), ""
+        context.latest = matching
         if context is not self.context:
             self.context, self.picked, self.side = context, [-1, -1], 0
             self.filters = Filters(self.listing.fullest_level())

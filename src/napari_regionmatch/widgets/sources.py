@@ -1,8 +1,9 @@
 """A user's layers as the input of one tree: which pixels, in which channels, lying where."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cache
+from itertools import chain
 from typing import Any
 
 import dask.array as da
@@ -36,6 +37,7 @@ class LayerSource:
     placement: LayerPlacement
     styles: list[dict[str, Any]]
     about: dict[str, Any]  # as `FileSource.about` gives for files
+    evidence: dict[str, Any] = field(default_factory=dict)  # the maps and rival masks for `build_tree`
 
     @classmethod
     def of(
@@ -67,6 +69,17 @@ class LayerSource:
             },
         )
 
+    def guided(self, evidence: dict[str, list[Layer]], roles: Sequence[Role], level: int) -> "LayerSource":
+        """With the layers that are chosen for each of `build_tree`'s maps, and as its `alternatives`."""
+        main, found = self.layers[0], dict[str, Any]()
+        for name, layers in evidence.items():
+            parts = [_pixels(layer, roles, tuple(main.level_shapes[level]), main) for layer in layers]
+            if any(part.shape[-1] > 1 for part in parts):
+                raise ValueError(f"The layer for {name} has several channels: split it, and choose one.")
+            if parts:
+                found[name] = [part[..., 0] for part in parts] if name == "alternatives" else parts[0][..., 0]
+        return replace(self, layers=[*self.layers, *chain(*evidence.values())], evidence=found)
+
     @property
     def unit(self) -> str:
         assert self.placement.units
@@ -81,6 +94,7 @@ class LayerSource:
             labels=self.masks or None,
             spacing=tuple(self.placement.spacing * self._ratios(unit)),
             channel_axis=None if self.image is None else -1,
+            **self.evidence,
         )
 
     def metadata(self, side: str, unit: str) -> dict[str, Any]:

@@ -24,4 +24,4 @@ def warm_up() -> None:
     sample = cell_pair(shape=(192, 192))
     sides = (sample.image_a, sample.labels_a), (sample.image_b, sample.labels_b)
     ReviewContext.of(match(*(build_tree(image, labels=labels) for image, labels in sides)))
-    match(sample.image_a, sample.image_b)
+    match(sample.image_a, sample.image_b).objects()

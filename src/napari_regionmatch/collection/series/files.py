@@ -35,6 +35,8 @@ def series_inputs(
     labels: list[Path], images: list[Path], tables: list[Path], part: FilePart, *, as_typed: bool = False
 ) -> tuple[list[FileSource], Sequence[Path | None]]:
     """Each image's files and own table, from lists of files, from folders, or from a stack."""
+    if not labels:
+        return _images_alone(images, tables, part, as_typed)
     if len(labels) == 1 and labels[0].is_dir() and not is_image(labels[0]):
         if not all(len(paths) == 1 and paths[0].is_dir() for paths in (images, tables) if paths):
             raise ValueError("With a folder of masks, --images and --tables must each be one folder too.")
@@ -54,6 +56,22 @@ def series_inputs(
         tables = [tables[k] for k in intended_order(tables)]
     sources = [FileSource(image, (mask,), part) for image, mask in zip_longest(images, labels)]
     return _frames(sources[0]) if len(sources) == 1 else sources, tables
+
+
+def _images_alone(
+    images: list[Path], tables: list[Path], part: FilePart, as_typed: bool
+) -> tuple[list[FileSource], list[Path]]:
+    if not images:
+        raise ValueError("Give the masks, or for images without masks, --images.")
+    if tables:
+        raise ValueError("--tables are joined on by the ids of masks, but no masks were given.")
+    if len(images) == 1 and images[0].is_dir() and not is_image(images[0]):
+        named = Folders(images[0], part=part).sources()
+        return [named[list(named)[k]] for k in in_name_order(list(named))], []
+    images = without_own_files(images)
+    order = range(len(images)) if as_typed else intended_order(images)
+    sources = [FileSource(images[k], (), part) for k in order]
+    return _frames(sources[0]) if len(sources) == 1 else sources, []
 
 
 def series_files(count: int, aligned: bool, ctc: bool) -> list[str]:

@@ -16,15 +16,17 @@ from ...io.measurements import measurements
 from ...io.own_tables import OwnTable
 from ...layers.drawing import label_dtype
 from ...matching.result import Matching
+from ...progress import report
 from ...registration.mapping import DisplacementField, Mapping
 from ...settings import Settings
 from ...tree.build import build_tree
 from ...tree.tree import Tree
 from ..workers import parallel_map
+from .cutting import cut_series
 from .identities import assign_identities
 from .steps import Pair, SeriesSolver, chained
 from .storage import read_series_fields, write_series_fields
-from .stored_trees import PixelStore
+from .stored_trees import PixelStore, in_memory
 
 _NAMED = 2  # pairs of images in a summary; `steps.csv` has them all
 
@@ -267,6 +269,7 @@ def match_series(
     *,
     names: Sequence[str] | None = None,
     gap: int = 1,
+    object_size: float | None = None,
     model: Weighted | None = None,
     settings: Settings | None = None,
     scheduler: str | None = None,
@@ -279,10 +282,13 @@ def match_series(
     ----------
     images : iterable of Tree or of masks
         In order: trees from `build_tree(labels=...)`, masks, or a stack of masks. A generator, or a Dask
-        or Zarr stack, is read one image at a time.
+        or Zarr stack, is read one image at a time. An array is always a mask: give images without masks
+        as trees from `build_tree(image)`. Each is then cut into objects, with its neighbours' help.
     names : sequence of str, optional
     gap : int
         For how many images in a row an object may be missing and still keep its identity.
+    object_size : float, optional
+        For images without masks: the objects' typical diameter in the first, in the units of its `spacing`.
     model, settings, **options
         As for `match`. Give `tracking=True` for a movie: an array does not say that its first axis is time.
     scheduler, workers
@@ -300,7 +306,10 @@ def match_series(
     settings.warn_of_ignored()
     if not isinstance(gap, int | np.integer) or gap < 0:
         raise ValueError(f"gap must be a whole number from 0, not {gap!r}.")
-    stored = partial(_around_masks, store=PixelStore())
+    if object_size is not None and not 0 < object_size < np.inf:
+        raise ValueError(f"object_size must be a positive diameter, not {object_size!r}.")
+    store = PixelStore()
+    stored = partial(_around_masks, store=store)
     if isinstance(images, Sequence | np.ndarray):
         trees = parallel_map(stored, images, stage="Building trees", workers=workers)  # type: ignore[arg-type]
     else:
@@ -314,10 +323,19 @@ def match_series(
     names = [f"{name} ({k})" if taken.count(name) > 1 else name for k, name in enumerate(names)]
 
     for name, tree in zip(names, trees):
-        if not tree.n_masks:
-            raise ValueError(f"A series follows the objects of masks, but {name} has none.")
+        if not tree.n_masks and any(other.n_masks for other in trees):
+            raise ValueError(f"A series needs masks for all its images or for none, but {name} has none.")
         if (tree.ndim, tree.n_masks) != (trees[0].ndim, trees[0].n_masks):
             raise ValueError(f"{name} and {names[0]} differ in their dimensions or their number of masks.")
+
+    if not trees[0].n_masks:
+        if settings.method != "layout":
+            raise ValueError('A series with method="appearance" needs masks, but these images have none.')
+        for k, cut in enumerate(cut_series(map(in_memory, trees), settings, object_size)):
+            report(f"Finding the objects ({k + 1} of {len(trees)} done)", (k + 1) / len(trees))
+            trees[k] = store.keep(cut)
+    elif object_size is not None:
+        raise ValueError("object_size is for images alone: here the masks say what the objects are.")
 
     weights = learned_weights(model, settings, trees[0].n_masks)
     run = partial(parallel_map, scheduler=scheduler, workers=workers)

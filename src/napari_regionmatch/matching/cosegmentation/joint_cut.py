@@ -1,5 +1,6 @@
 """`Matching.objects`: cut both trees with each other's help, and match the two masks."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from math import isfinite
 from numbers import Real
@@ -9,7 +10,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from ..._kernels import in_threads
-from ...problem import Problem
+from ...problem import Problem, allowed_nodes
 from ...registration.mapping import Mapping
 from ...registration.overlap import shared_pixels, stride_for
 from ...registration.register import Registration
@@ -25,19 +26,27 @@ from .agreement import overlaps, supported
 _PAIRED = 0.4  # the overlap from which two objects are a first guess at a link
 
 
-def match_objects(nested: Matching, size: float | None = None, example: ArrayLike | None = None) -> Matching:
+def match_objects(
+    nested: Matching,
+    size: float | None = None,
+    example: ArrayLike | None = None,
+    roi_a: ArrayLike | None = None,
+    roi_b: ArrayLike | None = None,
+    weights: dict[str, float] | None = None,
+) -> Matching:
     """The matching of the objects in a result's images. See `Matching.objects`."""
     a, b = nested.tree_a, nested.tree_b
     if size is not None or example is not None:
-        size = _checked_size(nested, size, example)
+        size = checked_size(nested, size, example)
     if a.n_masks and b.n_masks:
         return nested
     if nested.settings.method != "layout":
         raise ValueError('objects() needs one specimen seen twice, but this match used method="appearance".')
     if b.n_masks:
-        return swapped(match_objects(swapped(nested)))
+        return swapped(match_objects(swapped(nested), roi_a=roi_b, roi_b=roi_a, weights=weights))
     a, b = _suited_to_mask(a, b, nested.mapping) if a.n_masks else cut_together(a, b, nested.mapping, size)
-    problem = Problem.whole(a, b, nested.settings)
+    allowed = allowed_nodes(a, roi_a, "roi_a"), allowed_nodes(b, roi_b, "roi_b")
+    problem = Problem(a, b, nested.settings, *allowed, weights=weights or {})
     if nested.mapping is None:
         found = Matching.answer(problem, reason=nested.reason)
     else:
@@ -48,12 +57,26 @@ def match_objects(nested: Matching, size: float | None = None, example: ArrayLik
 def cut_together(a: Tree, b: Tree, mapping: Mapping | None, size: float | None = None) -> tuple[Tree, Tree]:
     """The trees of two images' objects. Without a mapping, each image is cut by itself."""
     sizes = size, size and size * (mapping.scale if mapping else 1)
-    near, far = in_threads(
-        lambda tree, own: tree.readings.of_size(own) if own else tree.readings.best, (a, b), sizes
-    )
+    near, far = in_threads(_candidates, (a, b), sizes)
     if mapping is not None:
         near, far = supported(near, far, _shared(a, b, mapping))
     return tree_of_objects(a, near), tree_of_objects(b, far)
+
+
+def cut_among(tree: Tree, neighbours: Sequence[tuple[Tree, Mapping]], size: float | None = None) -> Tree:
+    """The tree of one image's objects, given other images and the map to each. Any of them may vouch."""
+    own = _candidates(tree, size)
+    helped = [
+        supported(own, _candidates(other, size and size * mapping.scale), _shared(tree, other, mapping))[0]
+        for other, mapping in neighbours
+    ] or [own]
+    members = sparse.vstack([found.members for found in helped], "csr")
+    features, odds = np.vstack([x.features for x in helped]), np.concatenate([x.odds for x in helped])
+    return tree_of_objects(tree, Proposals(members, features, odds, own.leaf_areas))
+
+
+def _candidates(tree: Tree, size: float | None) -> Proposals:
+    return tree.readings.of_size(size) if size else tree.readings.best
 
 
 def _suited_to_mask(masks: Tree, image: Tree, mapping: Mapping | None) -> tuple[Tree, Tree]:
@@ -81,7 +104,8 @@ def _start(problem: Problem, mapping: Mapping, nested: Matching) -> Registration
     a, b = problem.a, problem.b
     nodes_a, nodes_b = (np.flatnonzero(tree.mask_index >= 0) for tree in (a, b))
     pairs = overlaps(Proposals.certain(a, nodes_a), Proposals.certain(b, nodes_b), _shared(a, b, mapping))
-    paired = pairs.data > _PAIRED
+    allowed = problem.allowed_a[nodes_a[pairs.row]] & problem.allowed_b[nodes_b[pairs.col]]
+    paired = allowed & (pairs.data > _PAIRED)
     if not paired.any():
         return None
     links = np.c_[nodes_a[pairs.row], nodes_b[pairs.col]][paired]
@@ -100,7 +124,8 @@ def _diameters(tree: Tree) -> np.ndarray:
     return 2 * (tree.moments.area / (np.pi if tree.ndim == 2 else 4 * np.pi / 3)) ** (1 / tree.ndim)
 
 
-def _checked_size(nested: Matching, size: float | None, example: ArrayLike | None) -> float:
+def checked_size(nested: Matching, size: float | None, example: ArrayLike | None) -> float:
+    """The diameter that the user means, by a number or by a pixel of A."""
     a = nested.tree_a
     if a.n_masks or nested.tree_b.n_masks:
         raise ValueError("size and example are for two images alone: here a mask says what the objects are.")
