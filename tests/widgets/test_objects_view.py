@@ -64,6 +64,15 @@ def test_alternatives_and_regions_of_interest_reach_the_objects(viewer, widget, 
     assert columns[found.tree_a.mask_index == 0].max() > 200
 
 
+def test_the_objects_become_labels_layers_on_their_images(viewer, widget, qtbot):
+    viewer.layers["b"].scale = (2, 2)
+    run(qtbot, widget)
+    widget.review.masks_button.native.click()
+    for side, mask in zip("AB", current(viewer).labels()):
+        assert (viewer.layers[f"{side} objects"].data == mask).all()
+    assert viewer.layers["B objects"].data_to_world((3, 4)) == (6, 8)
+
+
 def test_a_stack_of_images_is_a_series(viewer, qtbot):
     movie = viewer.add_image(np.stack([np.roll(PAIR.image_a, 2 * k, 1) for k in range(3)]))
     widget = dock(viewer, "Match a series")

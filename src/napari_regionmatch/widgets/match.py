@@ -86,7 +86,7 @@ class MatchWidget(Container):
         self.method.changed.connect(self._show_options)
         follow(self.session.changed, self._on_result)
         follow(self.session.selected, self._show_options)
-        follow(self.session.example_clicked, self.use_example)
+        self.review.example_clicked.connect(self.use_example)
         for event in ("inserted", "removed", "renamed"):
             follow(self.viewer.layers.events[event], self._on_layers)
         self._on_layers()
@@ -139,7 +139,7 @@ class MatchWidget(Container):
 
         def work() -> tuple[float, _Opened]:
             if not ((pixel >= 0) & (pixel < nested.latest.tree_a.shape)).all():
-                raise ValueError("That click missed A. Press Click an example, then an object in A.")
+                raise ValueError("That click missed A. Press Example, then click an object in A.")
             size = float(f"{checked_size(nested.latest, None, pixel):.3g}")
             return size, _first_view(nested, size, model, earlier)
 

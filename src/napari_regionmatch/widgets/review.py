@@ -6,12 +6,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from magicgui.widgets import CheckBox, Container, FloatSpinBox, Label
+from psygnal import Signal
 
 import napari_regionmatch as rm
 
 from ..dispatch import resolve, why_inapplicable
+from ..io.exports import label_image
 from ..io.report import pose
 from ..layers.listing import SIDES, Listing
+from ..layers.placement import LayerPlacement
 from ..matching.lineage import HEAT_MAPS
 from ..matching.result import KINDS, Matching
 from ..tree.links import among
@@ -34,6 +37,8 @@ _PROMPTS = {
 class ReviewPanel(Container):
     """The summary, filters, table and buttons. All their state is the session's."""
 
+    example_clicked = Signal(object)
+
     def __init__(self, view: ResultView, job: BackgroundJob) -> None:
         self.view, self.session, self.job = view, view.session, job
         self.summary, self.hint = Message(), Message()
@@ -44,11 +49,14 @@ class ReviewPanel(Container):
             choices=[("Objects", True), ("Nested regions", False)],
         )
         self.example_button = button(
-            "Click an example",
+            "Example…",
             "Wrong objects, such as nuclei for cells? Click a right one in A to find those of its size.",
             self._ask_for_example,
         )
-        self.views = row(self.showing, self.example_button)
+        self.masks_button = button(
+            "To layers", "Copy the objects to two Labels layers, with the table's ids.", self._add_masks
+        )
+        self.views = row(self.showing, self.example_button, self.masks_button)
         self.arrangement = Choice(
             "Side by side: B next to A.\nIn step: two panes on the same spot, with B turned like A.\n"
             "Overlaid: B aligned onto A.\nIn place: on your own layers, where they lie.",
@@ -106,7 +114,7 @@ class ReviewPanel(Container):
         self.native.layout().insertWidget(6, self.hierarchy)
         self._found_for = -1
 
-        self.showing.changed.connect(lambda: self.session.switch())
+        self.showing.changed.connect(self._switch)
         self.arrangement.changed.connect(view.arrange)
         for control in (self.level, self.kind, self.lowest, self.highest):
             control.changed.connect(self._on_filter)
@@ -179,9 +187,25 @@ class ReviewPanel(Container):
             ACTIONS[name](self.session)
         self.view.take_keys()
 
+    def _switch(self) -> None:
+        self.job.say("")
+        self.session.switch()
+
     def _ask_for_example(self) -> None:
+        self.session.example_clicked.disconnect()  # the answer is for the panel that asked
+        self.session.example_clicked.connect(self.example_clicked)
         self.session.arm("" if self.session.linking == "example" else "example")
         self.view.take_keys()
+
+    def _add_masks(self) -> None:
+        """They start hidden, since they lie where the user's own layers do."""
+        matching, viewer = self.session.matching, self.view.viewer
+        for side, tree in enumerate((matching.tree_a, matching.tree_b)):
+            placement = LayerPlacement.of_side(matching, side).keywords()
+            mask = label_image(tree, tree.labels)
+            viewer.add_labels(mask, name=f"{SIDES[side]} objects", visible=False, **placement)
+        self.view.take_keys()
+        self.job.say("Added two hidden Labels layers. Save them, or mend them and match them as masks.")
 
     def _on_row(self, row: int) -> None:
         self.session.select_pair(*self.session.listing.nodes[row])
@@ -231,6 +255,7 @@ class ReviewPanel(Container):
         self.cautions.caution(outdated + matching.cautions())
         self.views.visible = session.context.twin is not None
         self.example_button.visible = not any(x.tree.n_masks for x in session.context.views[0].tracers)
+        self.masks_button.enabled = session.context.on_masks
         with self.showing.changed.blocked():
             self.showing.value = session.context.on_masks
         levels = [(f"Level {k}", k) for k in np.flatnonzero(np.bincount(session.listing.levels)).tolist()]
