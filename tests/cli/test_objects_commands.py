@@ -103,3 +103,14 @@ def test_a_series_of_images_follows_their_cells():
     assert recovered(PAIR.labels_a, first) > 0.85
     assert (first == np.rot90(last, 2))[first > 0].mean() > 0.9
     assert regionmatch("series --out out") == 1
+
+
+def test_a_mask_keeps_its_ids_and_its_own_table_against_an_image():
+    tifffile.imwrite("mask.tif", PAIR.labels_a)
+    ids = np.unique(PAIR.labels_a)[1:]
+    pd.DataFrame({"label": ids, "twice": 2 * ids}).to_csv("own.csv", index=False)
+    assert regionmatch("match b/x.tif --labels-a mask.tif --table-a own.csv --out out") == 0
+    assert np.array_equal(tifffile.imread("out/objects_a.tif"), PAIR.labels_a)
+    table = pd.read_csv("out/object_matches.csv").dropna(subset=["label_a", "label_b"])
+    assert len(table) > 20 and (table["twice_a"] == 2 * table["label_a"]).all()
+    assert regionmatch("export out/objects.regionmatch --out cells --export rois lineage") == 0

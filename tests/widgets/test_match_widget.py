@@ -38,7 +38,8 @@ def test_the_sample_images_match_alone_and_against_masks(viewer, qtbot):
     for masks in ([], [viewer.add_labels(cell_pair().labels_a.astype(np.uint16))]):
         widget.a.masks.choose(*masks)
         assert run(qtbot, widget) == ""
-        assert current(viewer).tree_a.n_masks == len(masks) and len(viewer.layers["B regions"].data) > 100
+        assert len(viewer.layers["B regions"].data) >= len(np.unique(current(viewer).labels()[1])) - 1 > 100
+        assert np.array_equal(current(viewer).labels()[0], cell_pair().labels_a) == bool(masks)
         assert current(viewer).mapping.rotation == pytest.approx(sample_angle(), abs=2)
 
 
