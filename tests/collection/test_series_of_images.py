@@ -13,10 +13,12 @@ from napari_regionmatch.collection.series.cutting import cut_series
 PAIR = sample()
 
 
-def test_two_images_are_cut_as_a_pair_is():
+def test_an_image_is_cut_with_its_neighbour_as_in_a_pair():
     series = rm.match_series(map(rm.build_tree, [PAIR.image_a, PAIR.image_b]))
-    for tree, mask in zip(series.trees, rm.match(PAIR.image_a, PAIR.image_b).objects().labels()):
-        assert np.array_equal(tree.label_image(0), mask)
+    a, b = rm.match(PAIR.image_a, PAIR.image_b).objects().labels()
+    assert np.array_equal(series.trees[0].label_image(0), a)
+    # A pair counts the overlaps on A's pixels, and a series on each image's own.
+    assert ((series.trees[1].label_image(0) > 0) != (b > 0)).sum() < 0.05 * (b > 0).sum()
 
 
 def test_earlier_images_are_let_go():

@@ -57,7 +57,9 @@ def test_two_frames_of_one_stack_and_nested_masks(viewer, qtbot):
     for side in widget.sides:
         side.masks.choose(*stacks)
     assert run(qtbot, widget) == ""
-    expected = rm.match(rm.build_tree(labels=sample.masks_a), rm.build_tree(labels=sample.masks_b))
+    expected = rm.match(
+        rm.build_tree(labels=sample.masks_a), rm.build_tree(labels=sample.masks_b), tracking=True
+    )
     assert current(viewer).table().equals(expected.table())
     assert current(viewer).metadata["name_b"].endswith("(frame 1)")
 
