@@ -38,7 +38,8 @@ def test_the_sample_images_match_alone_and_against_masks(viewer, qtbot):
     for masks in ([], [viewer.add_labels(cell_pair().labels_a.astype(np.uint16))]):
         widget.a.masks.choose(*masks)
         assert run(qtbot, widget) == ""
-        assert current(viewer).tree_a.n_masks == len(masks) and len(viewer.layers["B regions"].data) > 100
+        assert len(viewer.layers["B regions"].data) >= len(np.unique(current(viewer).labels()[1])) - 1 > 100
+        assert np.array_equal(current(viewer).labels()[0], cell_pair().labels_a) == bool(masks)
         assert current(viewer).mapping.rotation == pytest.approx(sample_angle(), abs=2)
 
 
@@ -56,7 +57,9 @@ def test_two_frames_of_one_stack_and_nested_masks(viewer, qtbot):
     for side in widget.sides:
         side.masks.choose(*stacks)
     assert run(qtbot, widget) == ""
-    expected = rm.match(rm.build_tree(labels=sample.masks_a), rm.build_tree(labels=sample.masks_b))
+    expected = rm.match(
+        rm.build_tree(labels=sample.masks_a), rm.build_tree(labels=sample.masks_b), tracking=True
+    )
     assert current(viewer).table().equals(expected.table())
     assert current(viewer).metadata["name_b"].endswith("(frame 1)")
 
