@@ -6,10 +6,13 @@ from functools import cached_property
 
 import numpy as np
 from scipy import sparse
+from scipy.special import logit
 
 from ..problem import Problem
 from ..tree.links import among
 from ..tree.regions import Regions
+
+WORTH_LISTING = 0.4  # the chance from which a link adds to the expected F1
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +40,7 @@ class Candidates:
     owners: np.ndarray
     features: dict[str, np.ndarray]
     weights: dict[str, float]
-    caution: float | np.ndarray = 0.0
+    caution: float | np.ndarray = float(logit(WORTH_LISTING))
     approximate: bool = False
 
     def __len__(self) -> int:

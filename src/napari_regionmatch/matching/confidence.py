@@ -9,12 +9,11 @@ from scipy.special import expit
 from ..problem import Problem
 from ..tree.links import among, linked_groups
 from .belief_propagation import BeliefGraph
-from .candidates import Candidates
+from .candidates import WORTH_LISTING, Candidates
 from .selection import alternatives, conflicts, heaviest_independent_set, shared_sources
 
 _HOPELESS = -9.0  # log odds below which a candidate neither wins nor casts doubt
 _CERTAIN = 20.0  # log odds past which more makes no difference
-_WORTH_LISTING = 0.4  # the chance from which a link adds to the expected F1
 _REMOTE = 1e-7  # the chance below which a candidate is no rival
 
 
@@ -60,7 +59,7 @@ def decide(candidates: Candidates, problem: Problem) -> Decision:
         gains *= 1 + scores.clip(0, _CERTAIN) / _CERTAIN  # of two that are both right, the better
     else:
         chances[useful] = BeliefGraph(candidates.a[useful], candidates.b[useful]).marginals(scores[useful])
-        gains = (holds @ (chances @ holds - _WORTH_LISTING) + chances / 100) * (chances > _REMOTE)
+        gains = (holds @ (chances @ holds - WORTH_LISTING) + chances / 100) * (chances > _REMOTE)
     worthy = np.flatnonzero(gains > 0)
     graph, weights = _rivalry(candidates, worthy, gains, problem)
     chosen = worthy[heaviest_independent_set(graph, weights)[: len(worthy)]]
