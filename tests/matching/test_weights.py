@@ -5,6 +5,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy import ndimage as ndi
+from skimage import data
 
 import napari_regionmatch as rm
 from benchmarks import corrections
@@ -44,15 +46,13 @@ def test_rejections_that_no_feature_explains_do_not_undo_the_other_matches(clean
 
 
 def test_matchings_of_images_teach_too():
-    """A lab that wants no small regions rejects some, and then gets fewer on another pair."""
-    first, second = (cell_pair(shape=(320, 320), rng=seed) for seed in (0, 1))
-    matching = rm.match(first.image_a, first.image_b)
-    areas = matching.tree_a.moments.area[matching.links[:, 0]]
-    small = np.quantile(areas, 0.3)
-    model = rm.learn_weights(replace(matching, rejected=matching.links[areas < small]))
-    results = [rm.match(second.image_a, second.image_b, model=m) for m in (None, model)]
-    before, after = (found.tree_a.moments.area[found.links[:, 0]] < small for found in results)
-    assert after.sum() < before.sum() / 2 and (~after).sum() > 0.7 * (~before).sum()
+    """A lab that wants no mergers rejects them, and then gets fewer on another pair."""
+    first, second = ((x, ndi.rotate(x, 30, order=1)) for x in (data.camera()[:256, 128:384], data.coins()))
+    matching = rm.match(*first)
+    rows = matching.table(nodes=True).query("kind != 'one-to-one'").drop_duplicates("match_id")
+    model = rm.learn_weights(replace(matching, rejected=rows[["node_a", "node_b"]].to_numpy()))
+    before, after = (rm.match(*second, model=m).table()["kind"] == "one-to-one" for m in (None, model))
+    assert (~after).sum() < (~before).sum() / 2 and after.sum() > 0.9 * before.sum()
 
 
 def test_weights_serve_only_the_kind_of_match_that_they_were_learned_for(clean):

@@ -107,7 +107,7 @@ def _may_have_divided(found: list[Accepted[ObjectPose]], settings: Settings) -> 
 def _coverage(pose: ObjectPose) -> float:
     """The share of the overlap that a pose pairs."""
     gaps = nearest(pose.b.index, pose.affine(pose.a.points), 1)[0]
-    return len(pose) / max(np.count_nonzero(gaps < pose.b.pitch), 1)
+    return len(pose) / max(int(np.count_nonzero(gaps < pose.b.pitch)), 1)
 
 
 class _Search:
