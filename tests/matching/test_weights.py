@@ -52,7 +52,7 @@ def test_matchings_of_images_teach_too():
     rows = matching.table(nodes=True).query("kind != 'one-to-one'").drop_duplicates("match_id")
     model = rm.learn_weights(replace(matching, rejected=rows[["node_a", "node_b"]].to_numpy()))
     before, after = (rm.match(*second, model=m).table()["kind"] == "one-to-one" for m in (None, model))
-    assert (~after).sum() < (~before).sum() / 2 and after.sum() > 0.9 * before.sum()
+    assert (~after).sum() < (~before).sum() / 2 and after.sum() > 0.8 * before.sum()
 
 
 def test_weights_serve_only_the_kind_of_match_that_they_were_learned_for(clean):

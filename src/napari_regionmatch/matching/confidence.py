@@ -55,8 +55,7 @@ def decide(candidates: Candidates, problem: Problem) -> Decision:
     useful, chances = np.flatnonzero(candidates.permitted(problem) & (scores > _HOPELESS)), 0 * scores
     if candidates.approximate:  # rivals with nearly the same outlines do not take from each other
         chances[useful] = expit(scores[useful])
-        gains = chances * np.exp(-candidates.caution) - (1 - chances)  # what is won if right, lost if wrong
-        gains *= 1 + scores.clip(0, _CERTAIN) / _CERTAIN  # of two that are both right, the better
+        gains = expected_gains(scores, candidates.caution) * (chances > 0)
     else:
         chances[useful] = BeliefGraph(candidates.a[useful], candidates.b[useful]).marginals(scores[useful])
         gains = (holds @ (chances @ holds - WORTH_LISTING) + chances / 100) * (chances > _REMOTE)
@@ -73,6 +72,12 @@ def decide(candidates: Candidates, problem: Problem) -> Decision:
     unmatched_a[links[:, 0]] = unmatched_b[links[:, 1]] = np.nan
     confidence = np.r_[confidence, np.ones(len(problem.pinned))]
     return Decision(scores, chances, chosen, links, confidence, (unmatched_a, unmatched_b))
+
+
+def expected_gains(scores: np.ndarray, caution: float | np.ndarray) -> np.ndarray:
+    """What choosing each of some independent candidates wins if it is right, less what it loses if not."""
+    gains = expit(scores) * np.exp(-caution) - expit(-scores)
+    return gains * (1 + scores.clip(0, _CERTAIN) / _CERTAIN)  # of two that are both right, the better
 
 
 def with_exchanges(decision: Decision, candidates: Candidates, problem: Problem) -> Decision:

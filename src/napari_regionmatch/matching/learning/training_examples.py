@@ -10,6 +10,7 @@ from ...problem import Problem
 from ...registration.judge import Refusal
 from ...tree.links import linked_groups, no_links
 from ..candidates import Candidates
+from ..confidence import expected_gains
 from ..engine import settle
 from ..result import Matching
 from ..selection import select
@@ -60,9 +61,17 @@ class TrainingExample:
 
     def choose(self, weights: np.ndarray) -> np.ndarray:
         """(K,) mask of the best consistent candidates."""
+        found, scores = self.candidates, self.free.features @ weights
         return select(
-            self.candidates.a, self.candidates.b, self.free.features @ weights - self.candidates.caution
+            found.a,
+            found.b,
+            expected_gains(scores, found.caution) if found.approximate else scores - found.caution,
         )
+
+    def standing(self, weights: np.ndarray) -> np.ndarray:
+        """(K,) which matches would stay. Among an image's regions, a near twin may stand in for one."""
+        found = self.candidates
+        return self.free.features @ weights > found.caution if found.approximate else self.choose(weights)
 
     def upheld(self, chosen: np.ndarray) -> np.ndarray:
         """(V,) whether a choice agrees with each correction."""

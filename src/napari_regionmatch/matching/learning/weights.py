@@ -52,11 +52,9 @@ def learn_weights(matchings: Matching | Iterable[Matching]) -> LearnedWeights:
 
     def outcome(weights: np.ndarray) -> tuple[np.ndarray, float]:
         """Which corrections come out right, and the share of the anchors that do not stay."""
-        choices = [one.choose(weights) for one in examples]
-        lost = np.concatenate([~chosen[one.anchors] for one, chosen in zip(examples, choices)])
-        return np.concatenate(list(map(TrainingExample.upheld, examples, choices))), float(
-            lost.sum() / max(len(lost), 1)
-        )
+        lost = np.concatenate([~one.standing(weights)[one.anchors] for one in examples])
+        upheld = np.concatenate([one.upheld(one.choose(weights)) for one in examples])
+        return upheld, float(lost.sum() / max(len(lost), 1))
 
     # How common the mistakes are is unknown, so take the rarest guess that lets most of them be mended.
     fits = [_fit(examples, everything, share, start) for share in SHARES]
@@ -99,7 +97,7 @@ def _fit(
         free = [(-1 - hold, one.free) for one in examples]
         weights = most_likely_weights([*corrections, *held, *free], weights, start, spreads)
         # An anchor that gave way was most likely a mistake too, and should not pull back.
-        anchors = [own[one.choose(weights)[own]] for one, own in zip(examples, anchors)]
+        anchors = [own[one.standing(weights)[own]] for one, own in zip(examples, anchors)]
         if sum(map(len, anchors)) in (count, 0):
             break
     return weights
