@@ -48,6 +48,7 @@ _MAX_TRIANGLES = 3_000_000
 _MIN_PIECE = 8  # objects
 _MAX_PIECES = 12  # found in one round
 _IF_GIVEN = 7.0  # the evidence that the given pose needs, if it pairs most objects
+_SECOND_TRY = 3.0
 _PROMISING = 4.0  # the evidence from a seed's first objects at which it is propagated further
 _LEAST_SPREAD = 0.22  # the share of the overlap that a pose with modest evidence must pair
 _SEEN_WHOLE = 400  # objects, up to which evenly spread turns come near enough to the true one
@@ -265,7 +266,8 @@ class _Search:
         """`fewer` says by what factor its source tries fewer poses than a full search."""
         rows = pose.rows_of(self.pins[:, 0])
         pins = int(((rows >= 0) & (pose.pairs[rows, 1] == self.pins[:, 1])).sum())
-        needed = _IF_GIVEN if given else self.needed - float(np.log(fewer))
+        few = self.a.tree.has_pixels and len(self.b) <= HANDFUL  # their outlines have had a try already
+        needed = _IF_GIVEN + _SECOND_TRY * few if given else self.needed - float(np.log(fewer))
         # Modest evidence from one spot, while most of the overlap stays unpaired, is a fluke.
         if needed < pose.evidence < 2 * self.needed and _coverage(pose) < self.least_spread:
             needed = 2 * self.needed

@@ -1,6 +1,6 @@
 """From a pose to a dense map that follows bending, parallax and drifting cells, level by level."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -137,7 +137,7 @@ def follow(pose: PixelPose) -> DenseFlow:
     a, b = pose.a, pose.b
     if np.prod(a.extent + 1) * pose.affine.scale ** len(a.unit) > _MUCH_WIDER * np.prod(b.extent + 1):
         return follow(pose.inverse).inverse(a.extent)  # spend the grid on the narrower field
-    flow, proved = rigid_flow(pose.affine, 0), -np.inf
+    flow, proved = rigid_flow(pose.affine, 0), np.full(2, -np.inf)
     pairs = level_pairs(a, b, pose.affine.scale, _MOST_VOXELS)
     for level_a, level_b in pairs:
         wide_enough = min(level_a.valid.shape[-2:]) >= _NARROWEST and level_a.size <= _COARSEST * pose.size
@@ -145,11 +145,14 @@ def follow(pose: PixelPose) -> DenseFlow:
             crowding = level_a.valid.size / _STEP ** len(a.unit) / _MOST_POINTS[len(a.unit)]
             step = level_a.voxel * _STEP * max(crowding, 1) ** (1 / len(a.unit))
             finer = _settled(flow.on_grid(step, a.extent), level_a, level_b, pose.sign)
-            if level_a.size <= pose.size:
-                agreement = _agreement(finer, pose)
-                if agreement < proved:  # fine detail that the two do not share is leading it astray
-                    break
-                proved = _KEPT_AGREEMENT * agreement if proved == -np.inf else proved
+            # Fine detail that the two do not share leads the flow astray, and coarser levels then agree less.
+            agreement = np.array([_agreement(finer, replace(pose, size=k * pose.size)) for k in (1, 2)])
+            if (agreement < proved).any():
+                break
+            if level_a.size <= pose.size and proved[0] == -np.inf:
+                proved[0] = _KEPT_AGREEMENT * agreement[0]
+            if level_a.size <= 2 * pose.size and agreement[1] > 0:
+                proved[1] = max(proved[1], _KEPT_AGREEMENT * agreement[1])
             flow = finer
     return flow if flow.precision.size > 1 else flow.on_grid(a.extent / 2 + 1, a.extent)
 
