@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy import ndimage as ndi
 
 import napari_regionmatch as rm
 from napari_regionmatch.matching.learning import simulation
@@ -52,7 +53,10 @@ def compare(suites, peers):
 def nested(rng, count=80):
     """Two views of cells, each with a small nucleus of its id that lies anywhere in it and may poke out."""
     cells = cases.tissue(count, 2, rng).repeat(2, 0).repeat(2, 1)
-    a, b = (simulation.nuclei(cells, rng, 0.55) for _ in "ab")
+    cores = np.where(ndi.morphological_gradient(cells, 5) == 0, cells, 0)
+    axes = np.tile(4 * np.eye(2), (cells.max(), 1, 1))
+    places = [ndi.maximum_position(rng.random(cells.shape), cores, cases.ids(cells)) for _ in "ab"]
+    a, b = (simulation.paint(cells.shape, np.array(centres), axes, rng) for centres in places)
     return [cells, a], [np.rot90(cells), np.rot90(b)]
 
 

@@ -270,12 +270,12 @@ def partly_replaced(pair: MaskPair, rng: Generator) -> MaskPair:
     return MaskPair.of(pair.labels_a, replaced, pair.links, pair.doubtful)
 
 
-def nuclei(cells: np.ndarray, rng: Generator, wander: float = 0.4) -> np.ndarray:
-    """A small nucleus with each cell's id, within `wander` radii of its centre."""
+def nuclei(cells: np.ndarray, rng: Generator) -> np.ndarray:
+    """A small nucleus with each cell's id, somewhat off its centre."""
     ids, radius = np.arange(1, cells.max() + 1), _radius(cells)
     with np.errstate(invalid="ignore"):
         centres = np.nan_to_num(np.array(ndi.center_of_mass(cells > 0, cells, ids)), nan=-9 * radius)
-    centres += rng.uniform(-wander, wander, centres.shape) * radius
+    centres += rng.uniform(-0.4, 0.4, centres.shape) * radius
     return paint(cells.shape, centres, np.tile(0.35 * radius * np.eye(cells.ndim), (len(ids), 1, 1)), rng)
 
 
