@@ -22,8 +22,8 @@ from qtpy.QtWidgets import QApplication
 import napari_regionmatch as rm
 from napari_regionmatch.layers.placement import transformed
 from napari_regionmatch.samples import cell_pair
-from napari_regionmatch.widgets.actions import ACTIONS
-from napari_regionmatch.widgets.result_view import ResultView
+from napari_regionmatch.widgets.review.actions import ACTIONS
+from napari_regionmatch.widgets.view.result_view import ResultView
 
 PITCH = 20
 

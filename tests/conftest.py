@@ -20,7 +20,7 @@ def window(qapp):
 @pytest.fixture
 def viewer(window, qtbot, no_warm_up):
     """An empty viewer. All tests share its window, since opening one takes seconds."""
-    from napari_regionmatch.widgets.result_view import ResultView
+    from napari_regionmatch.widgets.view.result_view import ResultView
 
     yield window
     window.window.remove_dock_widget("all")
@@ -33,5 +33,5 @@ def viewer(window, qtbot, no_warm_up):
 @pytest.fixture
 def no_warm_up(monkeypatch):
     """Keep the widgets from compiling everything in the background."""
-    monkeypatch.setattr("napari_regionmatch.widgets.match.warm_up", lambda: None)
-    monkeypatch.setattr("napari_regionmatch.widgets.tree.warm_up_trees", lambda: None)
+    monkeypatch.setattr("napari_regionmatch.widgets.match.panel.warm_up", lambda: None)
+    monkeypatch.setattr("napari_regionmatch.widgets.tree.panel.warm_up_trees", lambda: None)

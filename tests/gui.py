@@ -6,7 +6,7 @@ from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QApplication
 
 import napari_regionmatch as rm
-from napari_regionmatch.widgets.result_view import ResultView
+from napari_regionmatch.widgets.view.result_view import ResultView
 
 
 def dock(viewer, name="Match regions"):

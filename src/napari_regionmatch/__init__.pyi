@@ -38,4 +38,4 @@ from .similar.look_alikes import find_region as find_region
 from .similar.tree_distance import tree_distance as tree_distance
 from .tree.build import build_tree as build_tree
 from .tree.tree import Tree as Tree
-from .widgets.showing import show as show
+from .widgets.view.showing import show as show

@@ -5,7 +5,7 @@ from qtpy.QtTest import QTest
 from skimage import io
 
 from benchmarks.appearance.creatures import creature
-from napari_regionmatch.widgets.cluster import FOLDER, FRAMES
+from napari_regionmatch.widgets.cluster.panel import FOLDER, FRAMES
 
 IMAGES = [creature(kind, k)[0] for k, kind in enumerate(["duck", "beetle"] * 3)]
 

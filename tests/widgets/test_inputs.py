@@ -6,7 +6,7 @@ import pytest
 from napari.components import ViewerModel
 
 from napari_regionmatch import Settings
-from napari_regionmatch.widgets.inputs import SideInput, guess_sides
+from napari_regionmatch.widgets.common.inputs import SideInput, guess_sides
 
 RNG = np.random.default_rng(0)
 MASK = np.kron([[1, 2, 0], [0, 3, 4]], np.ones((16, 16), int))

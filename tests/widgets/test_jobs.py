@@ -5,7 +5,7 @@ import pytest
 from qtpy.QtCore import Qt
 
 from napari_regionmatch.progress import report
-from napari_regionmatch.widgets.jobs import BackgroundJob
+from napari_regionmatch.widgets.common.jobs import BackgroundJob
 
 
 @pytest.fixture

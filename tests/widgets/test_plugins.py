@@ -4,9 +4,9 @@ import pytest
 from gui import click, current, key, links, selected, small_matching
 
 import napari_regionmatch as rm
-from napari_regionmatch.widgets import controls
+from napari_regionmatch.widgets.common import controls
 from napari_regionmatch.widgets.plugins import write_result
-from napari_regionmatch.widgets.showing import show
+from napari_regionmatch.widgets.view.showing import show
 
 
 @pytest.mark.parametrize("only_selected", [False, True])

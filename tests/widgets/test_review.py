@@ -17,7 +17,7 @@ SHIFT, CONTROL = Qt.KeyboardModifier.ShiftModifier, Qt.KeyboardModifier.ControlM
 
 @pytest.fixture(autouse=True)
 def paint_at_once(monkeypatch):
-    monkeypatch.setattr("napari_regionmatch.widgets.result_view._TURN", np.inf)
+    monkeypatch.setattr("napari_regionmatch.widgets.view.result_view._TURN", np.inf)
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from napari_regionmatch.tree.levels import levels
 
 @pytest.mark.parametrize("eager_pixels", [2**22, 0])
 def test_levels_are_browsed_described_and_kept(viewer, qtbot, monkeypatch, eager_pixels):
-    monkeypatch.setattr("napari_regionmatch.widgets.tree._EAGER_PIXELS", eager_pixels)
+    monkeypatch.setattr("napari_regionmatch.widgets.tree.panel._EAGER_PIXELS", eager_pixels)
     image = viewer.add_image(
         cell_pair(shape=(128, 128)).image_a, name="cells", scale=(2, 2), translate=(5, 9)
     )

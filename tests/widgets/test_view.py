@@ -10,8 +10,8 @@ from napari.components import ViewerModel
 import napari_regionmatch as rm
 from napari_regionmatch.layers.colours import PALETTE
 from napari_regionmatch.registration.mapping import DisplacementField
-from napari_regionmatch.widgets.result_view import ResultView
-from napari_regionmatch.widgets.showing import opened_layers
+from napari_regionmatch.widgets.view.result_view import ResultView
+from napari_regionmatch.widgets.view.showing import opened_layers
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@
 
 import napari
 
-from .match import MatchWidget
+from .match.panel import MatchWidget
 
 
 def open_demo(viewer: napari.Viewer) -> MatchWidget:

@@ -16,7 +16,7 @@ def _read(path: str) -> list[LayerData]:
     from ..collection.series.series import load_series
     from ..io.signatures import archive_kind
     from ..matching.result import load
-    from .showing import opened_layers, opened_series
+    from .view.showing import opened_layers, opened_series
 
     if archive_kind(Path(path)) == "series":
         return opened_series(load_series(path))
@@ -26,7 +26,7 @@ def _read(path: str) -> list[LayerData]:
 def write_result(path: str, layers: Sequence[LayerData]) -> list[str]:
     """Save the result that these layers show, with its links and corrections."""
     from .._files import with_extension
-    from .result_view import METADATA
+    from .view.result_view import METADATA
 
     results = {about.get("metadata", {}).get(METADATA) for _, about, _ in layers} - {None}
     if len(results) != 1:  # napari would hide a ValueError's text

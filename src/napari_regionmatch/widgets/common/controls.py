@@ -12,7 +12,7 @@ from napari.utils.history import get_save_history, update_save_history
 from qtpy.QtWidgets import QComboBox, QSizePolicy
 from superqt import QCollapsible
 
-from .._files import with_extension
+from ..._files import with_extension
 
 
 def unproxied(viewer: Any) -> Any:

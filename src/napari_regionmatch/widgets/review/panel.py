@@ -10,21 +10,21 @@ from psygnal import Signal
 
 import napari_regionmatch as rm
 
-from ..dispatch import resolve, why_inapplicable
-from ..io.exports import label_image
-from ..io.report import pose
-from ..layers.listing import SIDES, Listing
-from ..layers.placement import LayerPlacement
-from ..matching.lineage import HEAT_MAPS
-from ..matching.result import KINDS, Matching
-from ..tree.links import among
+from ...dispatch import resolve, why_inapplicable
+from ...io.exports import label_image
+from ...io.report import pose
+from ...layers.listing import SIDES, Listing
+from ...layers.placement import LayerPlacement
+from ...matching.lineage import HEAT_MAPS
+from ...matching.result import KINDS, Matching
+from ...tree.links import among
+from ..common.controls import Choice, button, follow, row
+from ..common.jobs import BackgroundJob, Message
+from ..view.arrangement import NAMES
+from ..view.hierarchy import HierarchyView
+from ..view.result_view import ResultView
+from ..view.table import MatchTable
 from .actions import ACTIONS
-from .arrangement import NAMES
-from .controls import Choice, button, follow, row
-from .hierarchy import HierarchyView
-from .jobs import BackgroundJob, Message
-from .result_view import ResultView
-from .table import MatchTable
 
 _ALL = "all"
 _PROMPTS = {

@@ -10,15 +10,15 @@ from magicgui.widgets import Container, SpinBox, show_file_dialog
 from napari.components import ViewerModel
 from napari.layers import Image, Layer
 
-from ..collection.clustering import MAX_IMAGES, Clustering, cluster_images, sources_in
-from ..io.sources import FileSource
-from .cluster_views import MatrixView, ThumbnailView
-from .controls import Choice, FileChoice, button, column, folded, unproxied
-from .inputs import candidates
-from .jobs import BackgroundJob, Message
-from .settings_form import SettingsForm
-from .sources import DEPTH, LayerSource, Role
-from .staleness import EditWatcher
+from ...collection.clustering import MAX_IMAGES, Clustering, cluster_images, sources_in
+from ...io.sources import FileSource
+from ..common.controls import Choice, FileChoice, button, column, folded, unproxied
+from ..common.inputs import candidates
+from ..common.jobs import BackgroundJob, Message
+from ..common.settings_form import SettingsForm
+from ..common.sources import DEPTH, LayerSource, Role
+from ..common.staleness import EditWatcher
+from .views import MatrixView, ThumbnailView
 
 LAYERS, FRAMES, FOLDER = "image layers", "frames of image layers", "a folder"
 _ENOUGH_PIXELS = 2**18

@@ -8,14 +8,14 @@ import numpy as np
 from napari.layers import Shapes
 from psygnal import Signal
 
-from .._kernels import in_threads
-from ..layers.listing import SIDES, Listing
-from ..layers.outlines import Tracer
-from ..matching import edits
-from ..matching.result import Matching
-from ..progress import report
-from ..tree.tree import Tree
-from .staleness import EditWatcher
+from ..._kernels import in_threads
+from ...layers.listing import SIDES, Listing
+from ...layers.outlines import Tracer
+from ...matching import edits
+from ...matching.result import Matching
+from ...progress import report
+from ...tree.tree import Tree
+from ..common.staleness import EditWatcher
 
 _UNDO_STEPS = 200
 

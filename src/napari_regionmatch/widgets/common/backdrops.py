@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from napari.utils.colormaps import AVAILABLE_COLORMAPS
 
-from ..tree.tree import Tree
+from ...tree.tree import Tree
 from .sources import CHANNEL_COLOURS
 
 _MAX_LAYERS = len(CHANNEL_COLOURS)

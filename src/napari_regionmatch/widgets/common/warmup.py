@@ -6,10 +6,10 @@ parallel kernels, which must not run in two threads at once.
 
 from functools import cache
 
-from ..dispatch import match
-from ..samples import cell_pair
-from ..tree.build import build_tree
-from .session import ReviewContext
+from ...dispatch import match
+from ...samples import cell_pair
+from ...tree.build import build_tree
+from ..view.session import ReviewContext
 
 
 @cache

@@ -12,14 +12,14 @@ from qtpy.QtCore import Qt
 from qtpy.QtGui import QPixmap
 from qtpy.QtWidgets import QListWidget, QListWidgetItem
 
-from ..io.marks import graph_picture
-from ..io.pictures import png
-from ..models import load_graph_model
-from ..parts.model import GraphModel
-from ..parts.sample import NAMES, larva
-from .controls import Choice, ask_for_file, button, column, follow_layers, row, unproxied
-from .inputs import candidates
-from .jobs import BackgroundJob, Message
+from ...io.marks import graph_picture
+from ...io.pictures import png
+from ...models import load_graph_model
+from ...parts.model import GraphModel
+from ...parts.sample import NAMES, larva
+from ..common.controls import Choice, ask_for_file, button, column, follow_layers, row, unproxied
+from ..common.inputs import candidates
+from ..common.jobs import BackgroundJob, Message
 from .specimens import FOUND_IN, Target, found_layer, image_under, label_names, learn, specimens_of
 
 _PICTURE_WIDTH = 270

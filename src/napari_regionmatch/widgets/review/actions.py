@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from napari.layers import Layer
 
-from ..matching import edits
-from .session import Session
+from ...matching import edits
+from ..view.session import Session
 
 
 class Action(NamedTuple):

@@ -9,14 +9,14 @@ import pandas as pd
 from napari.components import ViewerModel
 from napari.layers import Image, Labels, Layer, Points
 
-from ..io.marks import aligned_marks
-from ..layers.placement import transformed
-from ..parts.model import GraphModel
-from ..parts.parts import Parts
-from ..parts.training import learn_graph, learn_regions
-from ..progress import report
-from .inputs import candidates
-from .sources import DEPTH, LayerSource, Role, world_matrix
+from ...io.marks import aligned_marks
+from ...layers.placement import transformed
+from ...parts.model import GraphModel
+from ...parts.parts import Parts
+from ...parts.training import learn_graph, learn_regions
+from ...progress import report
+from ..common.inputs import candidates
+from ..common.sources import DEPTH, LayerSource, Role, world_matrix
 
 FOUND_IN = "regionmatch_found_in"  # metadata: the unique id of the layer that parts were found in
 _NAME_COLUMNS = ("part", "name", "label")

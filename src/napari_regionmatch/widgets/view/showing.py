@@ -6,14 +6,14 @@ import napari
 from napari.components import ViewerModel
 from qtpy.QtWidgets import QApplication
 
-from ..collection.series.series import Series
-from ..collection.series.stacks import SeriesStacks
-from ..layers import drawing
-from ..layers.listing import SIDES, Listing
-from ..layers.outlines import Tracer
-from ..layers.placement import LayerPlacement
-from ..matching.lineage import HEAT_MAPS
-from ..matching.result import Matching
+from ...collection.series.series import Series
+from ...collection.series.stacks import SeriesStacks
+from ...layers import drawing
+from ...layers.listing import SIDES, Listing
+from ...layers.outlines import Tracer
+from ...layers.placement import LayerPlacement
+from ...matching.lineage import HEAT_MAPS
+from ...matching.result import Matching
 from .arrangement import NAMES
 from .painter import MAX_OUTLINES
 from .result_view import METADATA, ResultView

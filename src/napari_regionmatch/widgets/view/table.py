@@ -8,7 +8,7 @@ from qtpy.QtCore import QAbstractTableModel, QModelIndex, QSize, Qt
 from qtpy.QtGui import QColor, QKeyEvent
 from qtpy.QtWidgets import QAbstractItemView, QHeaderView, QSizePolicy, QTableView
 
-from ..layers.colours import PALETTE
+from ...layers.colours import PALETTE
 from .session import Session
 
 _COLUMNS = {"Match": "match_id", "A": "label_a", "B": "label_b", "Kind": "kind", "Conf.": "confidence"}

@@ -12,7 +12,7 @@ from numba.core import event as numba_event
 from qtpy.QtCore import Qt, QTimer
 from qtpy.QtWidgets import QSizePolicy
 
-from ..progress import Cancelled, watch
+from ...progress import Cancelled, watch
 from .controls import row
 
 Result = TypeVar("Result")

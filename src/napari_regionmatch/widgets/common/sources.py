@@ -11,11 +11,11 @@ import numpy as np
 import pint
 from napari.layers import Layer, Shapes
 
-from ..layers.placement import LayerPlacement, transformed, translation
-from ..problem import as_tree
-from ..progress import report
-from ..settings import Settings
-from ..tree.tree import Tree
+from ...layers.placement import LayerPlacement, transformed, translation
+from ...problem import as_tree
+from ...progress import report
+from ...settings import Settings
+from ...tree.tree import Tree
 
 DEPTH, CHANNELS, FRAME = "depth", "channels", "frame"
 AXIS_NAMES = {"t": FRAME, "time": FRAME, "frame": FRAME, "z": DEPTH, "depth": DEPTH}

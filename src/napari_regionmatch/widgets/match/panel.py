@@ -13,26 +13,26 @@ from qtpy.QtWidgets import QFrame, QScrollArea, QSizePolicy, QTabWidget
 
 import napari_regionmatch as rm
 
-from .._kernels import in_threads
-from ..collection.objects import NO_OBJECTS, model_for_regions, objects_first, objects_of
-from ..dispatch import resolve, why_inapplicable
-from ..layers.listing import SIDES, Listing
-from ..matching import edits
-from ..matching.cosegmentation.joint_cut import checked_size
-from ..matching.result import Matching
-from ..settings import Settings
-from ..tree.links import among, no_links
-from .controls import FileChoice, ask_for_file, button, column, folded, follow, row
-from .inputs import LayerChoices, SideInput, guess_sides
-from .jobs import BackgroundJob
-from .result_view import ResultView
-from .review import ReviewPanel
+from ..._kernels import in_threads
+from ...collection.objects import NO_OBJECTS, model_for_regions, objects_first, objects_of
+from ...dispatch import resolve, why_inapplicable
+from ...layers.listing import SIDES, Listing
+from ...matching import edits
+from ...matching.cosegmentation.joint_cut import checked_size
+from ...matching.result import Matching
+from ...settings import Settings
+from ...tree.links import among, no_links
+from ..common.controls import FileChoice, ask_for_file, button, column, folded, follow, row
+from ..common.inputs import LayerChoices, SideInput, guess_sides
+from ..common.jobs import BackgroundJob
+from ..common.settings_form import SettingsForm
+from ..common.sources import LayerSource, could_be_movie, inside
+from ..common.staleness import EditWatcher
+from ..common.warmup import warm_up
+from ..review.panel import ReviewPanel
+from ..view.result_view import ResultView
+from ..view.session import ReviewContext
 from .saving import SavePanel
-from .session import ReviewContext
-from .settings_form import SettingsForm
-from .sources import LayerSource, could_be_movie, inside
-from .staleness import EditWatcher
-from .warmup import warm_up
 
 _Opened = tuple[ReviewContext, Matching, Listing]
 

@@ -8,7 +8,7 @@ from qtpy.QtCore import QRectF, QSize, Qt, Signal
 from qtpy.QtGui import QIcon, QImage, QMouseEvent, QPainter, QPaintEvent, QPixmap
 from qtpy.QtWidgets import QListWidget, QListWidgetItem, QSizePolicy, QWidget
 
-from ..collection.clustering import Clustering
+from ...collection.clustering import Clustering
 
 _ICON = 52
 _CONTRAST = 0.01, 0.99  # quantiles, so that one duplicate or one outlier does not flatten the colours

@@ -9,20 +9,20 @@ from magicgui.widgets import Container, Slider
 from napari.components import ViewerModel
 from napari.layers import Image
 
-from ..io.measurements import measurements
-from ..layers.drawing import Recoloured, label_dtype, pyramid
-from ..layers.placement import LayerPlacement
-from ..settings import Settings
-from ..tree.levels import levels
-from ..tree.tree import Tree
-from .controls import button, column, folded, follow, follow_layers, unproxied
-from .inputs import SideInput, candidates
-from .jobs import BackgroundJob, Message
-from .own_layers import OwnLayers, as_levels
-from .settings_form import SettingsForm
-from .sources import LayerSource
-from .staleness import EditWatcher
-from .warmup import warm_up_trees
+from ...io.measurements import measurements
+from ...layers.drawing import Recoloured, label_dtype, pyramid
+from ...layers.placement import LayerPlacement
+from ...settings import Settings
+from ...tree.levels import levels
+from ...tree.tree import Tree
+from ..common.controls import button, column, folded, follow, follow_layers, unproxied
+from ..common.inputs import SideInput, candidates
+from ..common.jobs import BackgroundJob, Message
+from ..common.own_layers import OwnLayers, as_levels
+from ..common.settings_form import SettingsForm
+from ..common.sources import LayerSource
+from ..common.staleness import EditWatcher
+from ..common.warmup import warm_up_trees
 
 _ROLE = "tree"
 _EAGER_PIXELS = 2**22  # beyond this, a move of the slider looks up only the pixels in view

@@ -5,14 +5,14 @@ from pathlib import Path
 
 from magicgui.widgets import Container, Label
 
-from .._files import with_extension
-from ..io.exports import EXPORTS
-from ..io.measurements import measured_table
-from ..io.tables import write_table
-from ..layers.listing import SIDES
-from .controls import Choice, FileChoice, ask_for_file, button, column, follow
-from .jobs import BackgroundJob
-from .session import Session
+from ..._files import with_extension
+from ...io.exports import EXPORTS
+from ...io.measurements import measured_table
+from ...io.tables import write_table
+from ...layers.listing import SIDES
+from ..common.controls import Choice, FileChoice, ask_for_file, button, column, follow
+from ..common.jobs import BackgroundJob
+from ..view.session import Session
 
 
 class SavePanel(Container):

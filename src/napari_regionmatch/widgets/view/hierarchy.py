@@ -7,9 +7,9 @@ from qtpy.QtCore import QPointF, Qt
 from qtpy.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent, QPen
 from qtpy.QtWidgets import QSizePolicy, QWidget
 
-from ..layers.colours import PALETTE
-from ..layers.listing import SIDES
-from ..tree.tree import Tree
+from ...layers.colours import PALETTE
+from ...layers.listing import SIDES
+from ...tree.tree import Tree
 from .session import Session
 
 _ANCESTORS, _PER_ROW, _RADIUS = 2, 7, 5.5

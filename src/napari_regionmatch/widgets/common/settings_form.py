@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from magicgui.widgets import CheckBox, Container, FloatSpinBox, SpinBox, Widget
 
-from ..settings import Settings, choices
+from ...settings import Settings, choices
 from .controls import Choice, tight
 
 _LABELS = {

@@ -10,13 +10,13 @@ from napari.components import ViewerModel
 from psygnal import Signal
 from qtpy.QtCore import QTimer
 
-from ..layers.colours import PALETTE
-from ..layers.heat_maps import HeatMap
-from ..layers.placement import transformed
-from .actions import bind_keys
+from ...layers.colours import PALETTE
+from ...layers.heat_maps import HeatMap
+from ...layers.placement import transformed
+from ..common.controls import unproxied
+from ..common.own_layers import OwnLayers
+from ..review.actions import bind_keys
 from .arrangement import IN_STEP, SIDE_BY_SIDE, Arrangement
-from .controls import unproxied
-from .own_layers import OwnLayers
 from .painter import LINES, MAX_OUTLINES, Painter
 from .picking import pixel_at, region_at
 from .session import ReviewContext, Session

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ..layers.placement import transformed
-from ..tree.tree import Tree
+from ...layers.placement import transformed
+from ...tree.tree import Tree
 from .painter import Painter
 from .session import Session
 

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from ..layers.placement import beside, bounds, transformed, translation, within_planes
-from ..registration.mapping import Mapping
-from .own_layers import OwnLayers
+from ...layers.placement import beside, bounds, transformed, translation, within_planes
+from ...registration.mapping import Mapping
+from ..common.own_layers import OwnLayers
 from .painter import LINES, Painter
 
 SIDE_BY_SIDE, IN_STEP, OVERLAID, IN_PLACE = NAMES = ("Side by side", "In step", "Overlaid", "In place")

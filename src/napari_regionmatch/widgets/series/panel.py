@@ -8,19 +8,19 @@ from magicgui.widgets import CheckBox, Container, SpinBox, show_file_dialog
 from napari.components import ViewerModel
 from napari.layers import Image, Labels, Layer
 
-from ..collection.series.files import SERIES, write_series
-from ..collection.series.series import Series, match_series
-from ..collection.series.stacks import IMAGES, MASKS, TRACKS, LayerData, SeriesStacks
-from ..io.outputs import ResultFolder
-from ..layers.placement import LayerPlacement
-from ..settings import Settings
-from .controls import ask_for_file, button, column, folded, follow_layers, row, unproxied
-from .inputs import LayerChoices, candidates
-from .jobs import BackgroundJob, Message
-from .own_layers import OwnLayers
-from .settings_form import SettingsForm
-from .sources import DEPTH, LayerSource, could_be_movie
-from .staleness import EditWatcher
+from ...collection.series.files import SERIES, write_series
+from ...collection.series.series import Series, match_series
+from ...collection.series.stacks import IMAGES, MASKS, TRACKS, LayerData, SeriesStacks
+from ...io.outputs import ResultFolder
+from ...layers.placement import LayerPlacement
+from ...settings import Settings
+from ..common.controls import ask_for_file, button, column, folded, follow_layers, row, unproxied
+from ..common.inputs import LayerChoices, candidates
+from ..common.jobs import BackgroundJob, Message
+from ..common.own_layers import OwnLayers
+from ..common.settings_form import SettingsForm
+from ..common.sources import DEPTH, LayerSource, could_be_movie
+from ..common.staleness import EditWatcher
 
 
 class SeriesWidget(Container):

@@ -8,16 +8,16 @@ import numpy as np
 from napari.layers import Layer
 from napari.utils.colormaps import CyclicLabelColormap
 
-from ..layers import drawing
-from ..layers.colours import CLEAR, PALETTE
-from ..layers.heat_maps import HeatMap
-from ..layers.listing import SIDES, Listing
-from ..layers.outlines import Tracer
-from ..layers.placement import LayerPlacement, bounds, transformed
-from ..matching.result import Matching
-from .backdrops import backdrops, usual_brightness
-from .own_layers import OwnLayers, as_levels
-from .sources import unit_ratio
+from ...layers import drawing
+from ...layers.colours import CLEAR, PALETTE
+from ...layers.heat_maps import HeatMap
+from ...layers.listing import SIDES, Listing
+from ...layers.outlines import Tracer
+from ...layers.placement import LayerPlacement, bounds, transformed
+from ...matching.result import Matching
+from ..common.backdrops import backdrops, usual_brightness
+from ..common.own_layers import OwnLayers, as_levels
+from ..common.sources import unit_ratio
 
 LINES = "links"
 MAX_OUTLINES = 3000

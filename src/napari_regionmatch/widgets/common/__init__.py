@@ -1,0 +1,1 @@
+"""What all the panels share: inputs, controls and background jobs."""

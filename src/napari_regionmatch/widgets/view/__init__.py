@@ -1,0 +1,1 @@
+"""A result in the viewer: its layers, its selection and the views of it."""
