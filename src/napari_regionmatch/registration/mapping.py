@@ -6,10 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import ndimage as ndi
 
 from .._kernels import kernel
-from ..progress import report
+from .resampling import resampled
 
 
 class DisplacementField(NamedTuple):
@@ -128,21 +127,7 @@ class Mapping:
         array, ndim = np.asarray(array), len(self.shape_a)
         if array.shape[:ndim] != self.shape_a:
             raise ValueError(f"The array has the shape {array.shape}, but the image has {self.shape_a}.")
-        channels = array.reshape(*self.shape_a, -1)
-        warped = np.zeros((np.prod(self.shape_b), channels.shape[-1]), array.dtype)
-        for start in range(0, len(warped), 2**20):
-            report("Warping", start / len(warped))
-            targets = np.arange(start, min(start + 2**20, len(warped)))
-            sources = self.backward(np.stack(np.unravel_index(targets, self.shape_b), 1).astype(float))
-            nearest = np.rint(sources).astype(np.intp)
-            seen = ((nearest >= 0) & (nearest < self.shape_a)).all(1)
-            if order == 0 or (order is None and array.dtype.kind != "f"):
-                warped[targets[seen]] = channels[tuple(nearest[seen].T)]
-                continue
-            for k, channel in enumerate(np.moveaxis(channels, -1, 0)):
-                values = ndi.map_coordinates(channel, sources[seen].T, order=order or 1, mode="nearest")
-                warped[targets[seen], k] = values
-        return warped.reshape(self.shape_b + array.shape[ndim:])
+        return resampled(array, *self.backward, self.shape_b, order)
 
 
 @kernel
