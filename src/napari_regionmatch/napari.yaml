@@ -4,13 +4,13 @@ contributions:
   commands:
     - id: napari-regionmatch.cluster
       title: Cluster images
-      python_name: napari_regionmatch.widgets.cluster.panel.panel:ClusterWidget
+      python_name: napari_regionmatch.widgets.cluster.panel:ClusterWidget
     - id: napari-regionmatch.match
       title: Match regions
-      python_name: napari_regionmatch.widgets.match.panel.panel:MatchWidget
+      python_name: napari_regionmatch.widgets.match.panel:MatchWidget
     - id: napari-regionmatch.tree
       title: Segmentation tree
-      python_name: napari_regionmatch.widgets.tree.panel.panel:TreeWidget
+      python_name: napari_regionmatch.widgets.tree.panel:TreeWidget
     - id: napari-regionmatch.sample_images
       title: Open two images of nuclei
       python_name: napari_regionmatch.widgets.samples:images
@@ -22,7 +22,7 @@ contributions:
       python_name: napari_regionmatch.widgets.samples:tissue
     - id: napari-regionmatch.series
       title: Match a series
-      python_name: napari_regionmatch.widgets.series.panel.panel:SeriesWidget
+      python_name: napari_regionmatch.widgets.series.panel:SeriesWidget
     - id: napari-regionmatch.read
       title: Open a Region Match result
       python_name: napari_regionmatch.widgets.plugins:get_reader
@@ -31,10 +31,10 @@ contributions:
       python_name: napari_regionmatch.widgets.plugins:write_result
     - id: napari-regionmatch.parts
       title: Learn parts
-      python_name: napari_regionmatch.widgets.parts.panel.panel:PartsWidget
+      python_name: napari_regionmatch.widgets.parts.panel:PartsWidget
     - id: napari-regionmatch.sample_parts
       title: Open larvae with marked organs
-      python_name: napari_regionmatch.widgets.parts.panel.panel:sample
+      python_name: napari_regionmatch.widgets.parts.panel:sample
   readers:
     - command: napari-regionmatch.read
       filename_patterns: ["*.regionmatch"]
