@@ -45,7 +45,7 @@ def match(
         Trees from `build_tree`, or plain images. Masks go through `build_tree(labels=...)` first.
     model : optional
         Weights learned from corrections. Those learned on masks serve masks alone, and likewise images.
-    pinned, rejected : (K, 2) or (K, 3) int arrays, optional
+    pinned, rejected : (K, 2) or (K, 3) arrays, optional
         Rows of `label_a, label_b` that must, or must not, be linked. With nested masks, a third column
         gives the level; without it the finest is meant.
     roi_a, roi_b : boolean arrays, optional
@@ -123,9 +123,11 @@ def why_inapplicable(model: Weighted | None, settings: Settings, *mask_counts: i
 
 def solve(problem: Problem) -> Matching:
     """Run the chosen method, on the two sides in an order that does not depend on which was given first."""
-    if problem.settings.method == "layout":
-        refuse_classes(problem.a, "A")
-        refuse_classes(problem.b, "B")
+    for tree, name in ((problem.a, "A"), (problem.b, "B")):
+        if problem.settings.method == "layout":
+            refuse_classes(tree, name)
+        elif not tree.has_pixels or tree.overlaps is not None:
+            raise ValueError(f'method="appearance" needs images or masks, and {name} is neither.')
     if _fingerprint(problem.a) <= _fingerprint(problem.b):
         return _run(problem)
     return swapped(_run(problem.swapped()))
@@ -150,11 +152,13 @@ def _fingerprint(tree: Tree) -> tuple[bool, int, bytes]:
 def _node_pairs(a: Tree, b: Tree, rows: ArrayLike | None, name: str) -> np.ndarray:
     if rows is None or np.size(rows) == 0:
         return no_links()
-    given = np.asarray(rows)
-    if not all(isinstance(x, Real) and x % 1 == 0 for x in given.ravel().tolist()):
-        raise ValueError(f"{name} must hold only whole numbers: leave out the rows with no partner.")
-    rows = given.astype(np.int64)
-    if rows.ndim != 2 or rows.shape[1] not in (2, 3):
-        raise ValueError(f"{name} must be rows of (label_a, label_b), not an array of shape {rows.shape}.")
-    level = rows[:, 2] if rows.shape[1] == 3 else -1
-    return np.unique(np.c_[a.nodes(rows[:, 0], level), b.nodes(rows[:, 1], level)], axis=0)
+    given = np.asarray(rows, object)
+    if given.ndim != 2 or given.shape[1] not in (2, 3):
+        raise ValueError(f"{name} must be rows of (label_a, label_b), not an array of shape {given.shape}.")
+    for column, tree in zip(given.T, (a, b, None)):
+        is_text = tree is not None and tree.names is not None and tree.names.dtype.kind == "U"
+        if not all((isinstance(x, Real) and x % 1 == 0) or (is_text and isinstance(x, str)) for x in column):
+            wanted = "ids" if is_text else "whole numbers"
+            raise ValueError(f"{name} must hold only {wanted}: leave out the rows with no partner.")
+    level = given[:, 2].astype(int) if given.shape[1] == 3 else -1
+    return np.unique(np.c_[a.nodes(given[:, 0], level), b.nodes(given[:, 1], level)], axis=0)

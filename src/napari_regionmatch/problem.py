@@ -121,6 +121,11 @@ def allowed_nodes(tree: Tree, roi: ArrayLike | None, name: str) -> np.ndarray:
     if roi is None:
         return np.ones(len(tree), bool)
     roi = np.asarray(roi, bool)
+    if not tree.has_pixels and roi.ndim == tree.ndim:
+        pixels = np.rint(tree.moments.centroid / tree.spacing).astype(np.intp)
+        return ((pixels >= 0) & (pixels < roi.shape)).all(1) & roi[
+            *pixels.clip(0, np.subtract(roi.shape, 1)).T
+        ]
     if roi.shape != tree.shape:
         raise ValueError(f"{name} has the shape {roi.shape}, but its image has {tree.shape}.")
     return 2 * (tree.members @ np.bincount(tree.leaves[roi], minlength=tree.n_leaves)) > tree.moments.pixels

@@ -20,7 +20,7 @@ def reject(matching: Matching, match_id: int) -> Matching:
     return rule_out(matching, _links_of(matching, match_id))
 
 
-def relink(matching: Matching, label_a: int, label_b: int, *, level: int = -1) -> Matching:
+def relink(matching: Matching, label_a: int | str, label_b: int | str, *, level: int = -1) -> Matching:
     """Make two regions each other's only partner. Their other links are ruled out.
 
     With nested masks, `level` says which mask the labels belong to; by default the finest.
@@ -28,7 +28,7 @@ def relink(matching: Matching, label_a: int, label_b: int, *, level: int = -1) -
     return link_nodes(matching, *_nodes(matching, label_a, label_b, level), alone=True)
 
 
-def join(matching: Matching, label_a: int, label_b: int, *, level: int = -1) -> Matching:
+def join(matching: Matching, label_a: int | str, label_b: int | str, *, level: int = -1) -> Matching:
     """Link two regions and keep their other links, which makes a split or a merge. All of it is pinned."""
     return link_nodes(matching, *_nodes(matching, label_a, label_b, level), alone=False)
 
@@ -117,5 +117,5 @@ def _links_of(matching: Matching, match_id: int) -> np.ndarray:
     return links
 
 
-def _nodes(matching: Matching, label_a: int, label_b: int, level: int) -> tuple[int, int]:
+def _nodes(matching: Matching, label_a: int | str, label_b: int | str, level: int) -> tuple[int, int]:
     return matching.tree_a.nodes([label_a], level)[0], matching.tree_b.nodes([label_b], level)[0]

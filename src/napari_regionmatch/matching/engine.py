@@ -9,9 +9,11 @@ from ..problem import Problem
 from ..progress import report
 from ..registration.judge import Refusal
 from ..registration.mapping import Mapping
+from ..registration.painting import painted_problem, regridded
 from ..registration.plane_spacing import with_plane_spacing
 from ..registration.register import Registration, register
 from ..tree.links import among
+from ..tree.tree import Tree
 from .candidates import Candidates
 from .confidence import Decision, decide, with_exchanges
 from .result import Matching
@@ -44,18 +46,33 @@ class Outcome(NamedTuple):
 def match_layout(problem: Problem, registration: Registration | None = None) -> Matching:
     """Match one specimen seen twice."""
     any_way_up = replace(problem.settings, rotation_invariant=True)  # that setting is for similar objects
-    outcome = settle(with_plane_spacing(replace(problem, settings=any_way_up)), registration)
+    grid = painted_problem(replace(problem, settings=any_way_up))
+    outcome = settle(with_plane_spacing(grid), registration)
     if isinstance(outcome, Refusal):
         return Matching.answer(problem, reason=outcome.value)
     last, decision, warning = outcome
-    return Matching.answer(
-        problem,
+    found = Matching.answer(
+        replace(grid, settings=problem.settings),
         links=decision.links,
         confidence=decision.confidence,
         unmatched=decision.unmatched,
         score=decision.score,
-        mapping=replace(last.mapping(decision), spacing_a=problem.a.spacing, spacing_b=problem.b.spacing),
+        mapping=replace(last.mapping(decision), spacing_a=grid.a.spacing, spacing_b=grid.b.spacing),
         warning=warning,
+    )
+    return unpainted(found, problem.a, problem.b)
+
+
+def unpainted(found: Matching, a: Tree, b: Tree) -> Matching:
+    """The answer for a `painted_pair` as that for the two trees."""
+    if found.tree_a is a and found.tree_b is b:
+        return found
+    return replace(
+        found,
+        tree_a=a,
+        tree_b=b,
+        mapping=found.mapping and regridded(found.mapping, (found.tree_a, found.tree_b), (a, b)),
+        unmatched=found.unmatched and (found.unmatched[0][: len(a)], found.unmatched[1][: len(b)]),
     )
 
 

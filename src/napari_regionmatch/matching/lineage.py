@@ -27,8 +27,8 @@ def lineage_table(matching: "Matching") -> pd.DataFrame:
     units = {matching.metadata.get(f"unit_{side}") for side in "ab"}
     table = pd.DataFrame(
         {
-            "child": b.labels[links[:, 1]],
-            "parent": a.labels[links[:, 0]],
+            "child": np.asarray(b.ids_of(links[:, 1])),
+            "parent": np.asarray(a.ids_of(links[:, 0])),
             "confidence": matching.confidence,
             "daughters": np.bincount(links[:, 0])[links[:, 0]],
             "growth": areas[1] / areas[0] if len(units) == 1 else np.nan,

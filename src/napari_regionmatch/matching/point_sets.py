@@ -13,7 +13,6 @@ from ..tree.points import as_points, tree_of_points
 from .engine import settle
 
 _FEW = 50  # fewer points cannot tell a deformed copy from luck
-_FAR = 10  # times a set's extent from the other's corner, past which they share no frame
 
 
 def match_points(
@@ -72,10 +71,7 @@ def _with_copies(pairs: np.ndarray, copies_a: np.ndarray, copies_b: np.ndarray) 
 
 
 def _match(a: np.ndarray, b: np.ndarray, rotate: bool, mirror: bool) -> np.ndarray:
-    corner = np.minimum(a.min(0), b.min(0))
-    if any((points - corner).max() > _FAR * np.ptp(points, axis=0).max() for points in (a, b)):
-        a, b, corner = a - a.min(0), b - b.min(0), 0
     settings = Settings(mirror=mirror, mergers=False, rotation_invariant=rotate)
-    problem = Problem.whole(tree_of_points(a - corner), tree_of_points(b - corner), settings)
+    problem = Problem.whole(tree_of_points(a), tree_of_points(b), settings)
     found = settle(replace(problem, related=len(a) < _FEW))
     return no_links() if isinstance(found, Refusal) else found.decision.links

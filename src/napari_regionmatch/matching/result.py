@@ -102,7 +102,7 @@ class Matching:
         if self.mapping is None:
             return []
         trees, mappings = (self.tree_a, self.tree_b), (self.mapping, self.mapping.inverse)
-        sides = zip("AB", trees, self.links.T, self.unmatched or (None, None), mappings)
+        sides = zip("AB", trees, self.links.T, self.unmatched or (None, None), mappings, trees[::-1])
         return sorted((patch for side in sides for patch in find_patches(*side)), key=lambda p: -len(p.nodes))
 
     def cautions(self) -> list[str]:
@@ -255,8 +255,8 @@ class Matching:
         rows = pd.DataFrame(
             {
                 "match_id": ids[groups],
-                "label_a": pd.arrays.IntegerArray(label_a, node_a < 0),
-                "label_b": pd.arrays.IntegerArray(label_b, node_b < 0),
+                "label_a": a.ids_of(node_a),
+                "label_b": b.ids_of(node_b),
                 "kind": np.array(KINDS, object)[kinds[groups]],
                 "confidence": np.r_[self.confidence, chances_a[lone_a], chances_b[lone_b]],
                 "parent_match_id": pd.arrays.IntegerArray(ids[parents[groups]], parents[groups] < 0),

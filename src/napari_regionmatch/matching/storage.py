@@ -17,19 +17,18 @@ import numpy as np
 from .._files import FilePath, read_archive, write_archive
 from ..registration.mapping import DisplacementField, Mapping
 from ..settings import Settings
-from ..tree.moments import Moments
+from ..tree.storage import read_tree, tree_arrays
 from ..tree.tree import Tree
 
 SUFFIX = ".regionmatch"
 RESULT = f"result{SUFFIX}"  # its name in a folder of results
-VERSION = 1
+VERSION = 2  # it adds members to version 1, for trees without pixels, text ids, overlaps and measurements
 
 Fields = dict[str, Any]
 Arrays = abc.Mapping[str, Any]
 
 _PAIRS = ("links", "pinned", "rejected")
 _OPTIONAL = ("tracking", "fusions")  # settings that are saved only if set, so that digests stay the same
-_TREE = ("leaves", "parents", "labels", "objects", "image", "guide", "alternatives", "node_levels")
 _WAYS = ("forward", "backward")
 
 
@@ -43,13 +42,6 @@ def read_fields(path: FilePath) -> Fields:
     """Read and check a result file."""
     with read_archive(full_name(path, reading=True), "result", VERSION) as (header, arrays):
         return read_match(header, arrays, read_tree(arrays, "a"), read_tree(arrays, "b"))
-
-
-def tree_arrays(tree: Tree, name: str) -> dict[str, np.ndarray]:
-    """The members of an archive that `read_tree` reads."""
-    arrays = {key: getattr(tree, key) for key in _TREE}
-    arrays |= {"spacing": np.array(tree.spacing), "moments": tree.leaf_moments.sums}
-    return {f"{name}/{key}": values for key, values in arrays.items() if values is not None}
 
 
 def match_arrays(result: Fields, prefix: str = "") -> dict[str, np.ndarray]:
@@ -88,6 +80,7 @@ def digests(result: Fields) -> tuple[str, str, str]:
         array
         for tree in (result["tree_a"], result["tree_b"])
         for array in (tree.shape, tree.spacing, tree.parents, tree.labels, tree.leaf_moments.sums)
+        + (() if tree.names is None else (tree.names,))
     )
     mapped = _digest(_mapping_arrays(result["mapping"]).values(), trees, result["metadata"])
     return trees, mapped, _digest(_link_arrays(result).values(), mapped, match_header(result))
@@ -130,36 +123,14 @@ def _mapping_arrays(mapping: Mapping | None) -> dict[str, np.ndarray]:
     arrays = {"mapping/points_a": mapping.points_a, "mapping/points_b": mapping.points_b}
     for way in _WAYS:
         arrays |= {f"mapping/{way}/{name}": v for name, v in getattr(mapping, way)._asdict().items()}
-    return arrays
-
-
-def read_tree(arrays: Arrays, side: str) -> Tree:
-    """Read and check the tree that `tree_arrays` gave under this name."""
-    spacing = tuple(arrays[f"{side}/spacing"].tolist())
-    leaves = arrays[f"{side}/leaves"]
-    tree = Tree(
-        shape=leaves.shape,
-        leaf_image=leaves,
-        spacing=spacing,
-        leaf_moments=Moments(arrays[f"{side}/moments"], spacing),
-        image=arrays.get(f"{side}/image"),
-        node_levels=arrays.get(f"{side}/node_levels"),
-        guide=arrays.get(f"{side}/guide"),
-        alternatives=arrays.get(f"{side}/alternatives"),
-        **{name: arrays[f"{side}/{name}"] for name in ("parents", "labels", "objects")},
-    )
-    # Compiled loops do not check their indices.
-    ordered = (tree.parents >= np.arange(len(tree))).all() and tree.parents.max() == len(tree) - 1
-    ordered &= tree.node_levels is None or tree.node_levels.shape == tree.parents.shape
-    if not (ordered and tree.leaves.min() >= 0 and tree.leaves.max() < tree.n_leaves <= len(tree)):
-        raise ValueError(f"the tree of {side.upper()} is not a tree.")
-    return tree
+    return {name: v for name, v in arrays.items() if np.ndim(v)}  # an origin of 0 goes without saying
 
 
 def _mapping(arrays: Arrays, folder: str, a: Tree, b: Tree) -> Mapping:
+    saved = ({name: f"{folder}/{way}/{name}" for name in DisplacementField._fields} for way in _WAYS)
     forward, backward = (
-        DisplacementField(*(arrays[f"{folder}/{way}/{name}"] for name in DisplacementField._fields))
-        for way in _WAYS
+        DisplacementField(**{name: arrays[key] for name, key in keys.items() if key in arrays})
+        for keys in saved
     )
     points_a, points_b = arrays[f"{folder}/points_a"], arrays[f"{folder}/points_b"]
     return Mapping(forward, backward, points_a, points_b, a.shape, b.shape, a.spacing, b.spacing)

@@ -50,7 +50,7 @@ class UnmatchedPatch(NamedTuple):
 
 
 def find_patches(
-    side: str, tree: Tree, linked: np.ndarray, chances: np.ndarray | None, mapping: Mapping
+    side: str, tree: Tree, linked: np.ndarray, chances: np.ndarray | None, mapping: Mapping, other: Tree
 ) -> list[UnmatchedPatch]:
     """The large patches of one side, in the mask that has the most objects.
 
@@ -74,7 +74,7 @@ def find_patches(
         examined = ~lone | ~np.isnan(chances[objects])
         objects, lone = objects[examined], lone[examined]
     beyond = np.zeros(len(objects), bool)
-    beyond[lone] = ~in_other_field(tree, objects[lone], mapping)
+    beyond[lone] = ~in_other_field(tree, objects[lone], mapping, other.bounds)
     shared = objects[~beyond]
     groups = [(shared[rows], True) for rows in _clusters(tree.moments.centroid[shared], lone[~beyond])]
 
@@ -86,10 +86,10 @@ def find_patches(
     return patches
 
 
-def in_other_field(tree: Tree, nodes: np.ndarray, mapping: Mapping) -> np.ndarray:
-    """Whether `mapping` takes each node's centre to a pixel of the other image."""
-    landed = mapping(tree.moments.centroid[nodes] / tree.spacing) + 0.5
-    return ((landed >= 0) & (landed < mapping.shape_b)).all(1)
+def in_other_field(tree: Tree, nodes: np.ndarray, mapping: Mapping, bounds: np.ndarray) -> np.ndarray:
+    """Whether `mapping` takes each node's centre within the `bounds` of the other side."""
+    landed = mapping(tree.moments.centroid[nodes] / tree.spacing)
+    return ((landed >= bounds[0]) & (landed < bounds[1])).all(1)
 
 
 def _clusters(centres: np.ndarray, lone: np.ndarray) -> list[np.ndarray]:

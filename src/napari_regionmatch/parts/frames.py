@@ -42,7 +42,7 @@ def search_frames(
     """Up to `count` frames that lay `places` on some of the distinct `points`, the likeliest first."""
     if min(len(places), len(points)) < 3:
         return []
-    a, b = (Cloud(tree_of_points(side - side.min(0)), np.arange(len(side))) for side in (places, points))
+    a, b = (Cloud(tree_of_points(side), np.arange(len(side))) for side in (places, points))
     seeds, propagator = _seeds(a, b, rotate, mirror), Propagator(a, b)
     frames: list[Affine] = []
     for k in np.argsort(-propagator.screen(seeds), kind="stable")[: _TRIES * count]:

@@ -18,13 +18,15 @@ class DisplacementField(NamedTuple):
     ----------
     affine : (ndim + 1, ndim + 1) array
     step : (ndim,) array
-        Grid point `index` lies at pixel `index * step`. Beyond the grid, the nearest offset holds.
+        Grid point `index` lies at pixel `origin + index * step`. Beyond the grid, the nearest offset holds.
     offsets : (*grid, ndim) array
+    origin : (ndim,) array or 0
     """
 
     affine: np.ndarray
     step: np.ndarray
     offsets: np.ndarray
+    origin: np.ndarray | float = 0.0
 
     @classmethod
     def from_affine(cls, affine: np.ndarray) -> "DisplacementField":
@@ -34,8 +36,17 @@ class DisplacementField(NamedTuple):
     def __call__(self, points: np.ndarray) -> np.ndarray:
         ndim = len(self.step)
         grid = np.ascontiguousarray(self.offsets, float).reshape((1,) * (3 - ndim) + self.offsets.shape)
-        bend = _interpolate(grid, np.ascontiguousarray(points / self.step, float))
+        bend = _interpolate(grid, np.ascontiguousarray((points - self.origin) / self.step, float))
         return points @ self.affine[:-1, :-1].T + self.affine[:-1, -1] + bend
+
+    def between(self, source: np.ndarray, target: np.ndarray) -> "DisplacementField":
+        """The same map, once homogeneous matrices have scaled and shifted the pixels of its two sides."""
+        scales = np.diag(source)[:-1], np.diag(target)[:-1]
+        affine, origin = (
+            target @ self.affine @ np.linalg.inv(source),
+            self.origin * scales[0] + source[:-1, -1],
+        )
+        return DisplacementField(affine, self.step * scales[0], self.offsets * scales[1], origin)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

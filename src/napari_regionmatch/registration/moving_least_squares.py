@@ -141,15 +141,16 @@ def as_field(warps: Sequence[Warp], a: Tree, b: Tree, pitch: float) -> Displacem
     )
     if len(warps) == 1 and warps[0].window == 0:
         return DisplacementField.from_affine(affine)
-    step = np.maximum(pitch / np.array(a.spacing), 2)
+    step = np.maximum(pitch / np.array(a.spacing), 2 * a.has_pixels)
+    origin, extent = (0.0, np.array(a.shape)) if a.has_pixels else (a.bounds[0], np.ptp(a.bounds, axis=0))
     budget = 20_000 + 4 * sum(len(warp.sources) for warp in warps)
-    while np.prod(shape := np.ceil(np.array(a.shape) / step).astype(int) + 1) > budget:
+    while np.prod(shape := np.ceil(extent / step).astype(int) + 1) > budget:
         step *= 1.2
-    pixels = np.indices(shape).reshape(a.ndim, -1).T * step
+    pixels = origin + np.indices(shape).reshape(a.ndim, -1).T * step
     landed, pieces = np.empty_like(pixels), owners(warps, pixels * a.spacing)
     for k, warp in enumerate(warps):
         landed[pieces == k] = warp.at(pixels[pieces == k] * a.spacing)[0] / b.spacing
-    return DisplacementField(affine, step, (landed - Affine(affine)(pixels)).reshape(*shape, a.ndim))
+    return DisplacementField(affine, step, (landed - Affine(affine)(pixels)).reshape(*shape, a.ndim), origin)
 
 
 @inner

@@ -27,7 +27,13 @@ def with_plane_spacing(problem: Problem) -> Problem:
 
 def _flatness(tree: Tree) -> float:
     objects = np.flatnonzero(tree.mask_index >= 0)
-    if tree.ndim == 2 or len(set(tree.spacing)) > 1 or len(objects) < _FEWEST_OBJECTS or tree.shape[0] < 3:
+    if (
+        tree.ndim == 2
+        or tree.known != "shapes"
+        or len(set(tree.spacing)) > 1
+        or len(objects) < _FEWEST_OBJECTS
+        or tree.shape[0] < 3
+    ):
         return 1.0
     widths = np.sqrt(np.einsum("kii->ki", tree.moments.covariance[objects]))
     # The upper quartile passes over objects that the first or the last plane cuts.
@@ -36,4 +42,5 @@ def _flatness(tree: Tree) -> float:
 
 def _stretched(tree: Tree, factor: float) -> Tree:
     spacing = (factor * tree.spacing[0], *tree.spacing[1:])
-    return replace(tree, spacing=spacing, leaf_moments=Moments(tree.leaf_moments.sums, spacing))
+    leaves, nodes = (Moments(moments.sums, spacing) for moments in (tree.leaf_moments, tree.moments))
+    return replace(tree, spacing=spacing, leaf_moments=leaves, node_moments=nodes)

@@ -24,6 +24,8 @@ def objects_alone(tree: Tree) -> Tree:
     """An image's objects, or the finest of the user's masks, as a tree of one mask with no image."""
     if not tree.n_masks:
         return replace(tree_of_objects(tree, tree.readings.best), image=None)
+    if tree.n_masks == 1:
+        return replace(tree, image=None)
     return tree_around([Instances.of(tree.label_image())], tree.spacing, None)
 
 

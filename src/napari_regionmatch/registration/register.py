@@ -9,6 +9,7 @@ from .._kernels import in_threads
 from ..problem import Problem
 from ..tree.build import build_tree
 from ..tree.links import linked_groups, no_links
+from ..tree.points import on_equal_terms
 from .judge import Accepted, Refusal, judge
 from .moving_least_squares import Warp
 from .objects.cloud import Cloud
@@ -127,7 +128,7 @@ def register(problem: Problem) -> Registration | Refusal:
         return twins
     if problem.settings.tracking:
         return _of_frames(problem, *levels[0])
-    if not (problem.a.has_pixels and problem.b.has_pixels):
+    if not all(cloud.has_outlines for cloud in levels[0]):
         found = _by_centres(problem, levels)
         return _as_they_lie(problem, *levels[0]) if isinstance(found, Refusal) and problem.related else found
     # Few centres say little. Where one side cuts finer, they agree only by halves and would mislead.
@@ -149,7 +150,7 @@ def register(problem: Problem) -> Registration | Refusal:
 
 def object_levels(problem: Problem) -> list[tuple[Cloud, Cloud]]:
     """The objects to be matched in each mask that has some on both sides, the coarsest first."""
-    a, b = problem.a, problem.b
+    a, b = on_equal_terms(problem.a, problem.b)
     if a.n_masks != b.n_masks:
         raise ValueError(
             "Both sides need the same number of nested masks, "

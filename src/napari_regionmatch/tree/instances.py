@@ -62,7 +62,8 @@ def read_masks(masks: Sequence[np.ndarray]) -> list[Instances]:
 def refuse_classes(tree: Tree, name: str) -> None:
     """Raise if the values of the finest mask name kinds of object, each strewn over the image."""
     objects = np.flatnonzero(tree.mask_index == max(tree.n_masks - 1, 0))
-    if not (len(objects) and tree.has_pixels) or np.prod(tree.shape[-2:]) < _SMALLEST_PICTURE:
+    is_mask = tree.has_pixels and tree.overlaps is None
+    if not (len(objects) and is_mask) or np.prod(tree.shape[-2:]) < _SMALLEST_PICTURE:
         return
     moments = tree.moments[objects]
     filled = moments.area / np.sqrt(np.linalg.det(12 * moments.covariance))  # 1 for a box

@@ -36,6 +36,17 @@ class Moments:
         sums = in_threads(call, passes)
         return cls(np.hstack(sums), spacing)
 
+    @classmethod
+    def of_shapes(
+        cls, pixels: np.ndarray, centres: np.ndarray, covariance: np.ndarray, spacing: tuple[float, ...]
+    ) -> "Moments":
+        """Of regions with these (n,) sizes, (n, ndim) centres and (n, ndim, ndim) covariances, in pixels."""
+        ndim, sums = len(spacing), np.zeros((len(pixels), _SHAPE_SUMS))
+        sums[:, 0], sums[:, 4 - ndim : 4] = 1, centres
+        second = covariance - np.eye(ndim) / 12 + centres[:, :, None] * centres[:, None]
+        sums[:, _SECOND_ORDER[-ndim:, -ndim:]] = second
+        return cls(sums * pixels[:, None], spacing)
+
     def __len__(self) -> int:
         return len(self.sums)
 

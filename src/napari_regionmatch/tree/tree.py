@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import sparse
 
@@ -25,7 +26,8 @@ class Tree:
     Attributes
     ----------
     shape : tuple of int
-        The image's spatial shape.
+        The image's spatial shape. Centres and polygons have no image: their coordinates count as pixels,
+        and this is the least shape that reaches them.
     parents : (N,) int32 array
     spacing : tuple of float
         A pixel's size along each axis.
@@ -33,14 +35,14 @@ class Tree:
         Additive sums over each leaf's pixels. A tree without pixels lists them for every node.
     labels : (N,) int64 array
         What tables call each node. On masks: the user's id, or 0 for a node that is not one of the
-        user's objects. On an image alone: the node's own number.
+        user's objects. On an image alone: the node's own number. Where there are `names`: the row number.
     objects : (leaves, masks) int32 array
         The node of the user's object that holds each leaf in each mask, coarsest mask first, or -1.
         This keeps objects exact where masks nest imperfectly. It has no columns for an image alone.
     image : array with the spatial shape and then channels, or None
         The pixels as they were given.
     leaf_image : int32 array with the spatial shape, or None
-        Each pixel's leaf. Whole slides and sets of points have none. Read it as `leaves`.
+        Each pixel's leaf. Whole slides, centres and polygons have none. Read it as `leaves`.
     leaf_contacts : sparse array or None
         `contacts`, if they are known already.
     node_levels : (N,) int8 array or None
@@ -49,6 +51,21 @@ class Tree:
         The user's probability maps as one picture, which is cut in place of the image.
     alternatives : (leaves, masks) int array or None
         Each leaf's id in each of the user's rival masks.
+    names : (N,) str or int64 array, or None
+        The user's ids, where a label image could not hold them: text, or numbers below 1.
+    measurements : DataFrame or None
+        The user's own columns, with a row for each node.
+    overlaps : (N, leaves) sparse array or None
+        Where footprints overlap, ones at the leaves that an object holds besides its own. `objects` then
+        gives the one object that each leaf is drawn as.
+    node_moments : Moments or None
+        `moments`, where they are no sums over leaves: footprints weigh their pixels.
+    polygons : (objects,) array of shapely geometries, or None
+        In shapely's order: x is the column and y the row.
+    box : (2, ndim) array or None
+        `bounds`, if they are not those of the image.
+    known : {"shapes", "sizes", "centres"}
+        How much of the moments was measured. The rest only stands for a typical object.
     """
 
     shape: tuple[int, ...]
@@ -63,11 +80,20 @@ class Tree:
     node_levels: np.ndarray | None = None
     guide: np.ndarray | None = None
     alternatives: np.ndarray | None = None
+    names: np.ndarray | None = None
+    measurements: pd.DataFrame | None = None
+    overlaps: sparse.csr_array | None = None
+    node_moments: Moments | None = None
+    polygons: np.ndarray | None = None
+    box: np.ndarray | None = None
+    known: Literal["shapes", "sizes", "centres"] = "shapes"
 
     def __len__(self) -> int:
         return len(self.parents)
 
     def __repr__(self) -> str:
+        if self.is_coordinates:
+            return f"<Tree of {self.n_leaves} {'centres' if self.polygons is None else 'polygons'}>"
         return f"<Tree of {len(self)} nodes on {' x '.join(map(str, self.shape))} pixels>"
 
     @property
@@ -79,11 +105,21 @@ class Tree:
         return self.leaf_image is not None
 
     @property
+    def is_coordinates(self) -> bool:
+        """Whether the objects are centres or polygons."""
+        return self.box is not None and not self.has_pixels
+
+    @property
     def leaves(self) -> np.ndarray:
         """Each pixel's leaf."""
         if self.leaf_image is None:
-            raise ValueError("A whole slide's result holds no pixels: match a crop to draw or save regions.")
+            raise ValueError("Centres, polygons and whole slides have no pixels to draw or save as a mask.")
         return self.leaf_image
+
+    @property
+    def bounds(self) -> np.ndarray:
+        """(2, ndim) the lowest and the highest corner of the field of view, in pixels."""
+        return np.outer([0.0, 1.0], self.shape) - 0.5 if self.box is None else self.box
 
     @property
     def n_leaves(self) -> int:
@@ -122,11 +158,14 @@ class Tree:
         leaves, masks = np.nonzero(self.objects >= 0)
         rows = np.r_[np.repeat(np.arange(len(self)), counts), self.objects[leaves, masks]]
         columns = np.r_[order[ranges(first, counts)], leaves]
-        return sparse.csr_array((np.ones(len(rows)), (rows, columns)), shape=(len(self), self.n_leaves))
+        held = sparse.csr_array((np.ones(len(rows)), (rows, columns)), shape=(len(self), self.n_leaves))
+        return held if self.overlaps is None else held.maximum(self.overlaps)
 
     @cached_property
     def moments(self) -> Moments:
         """Every node's area, centroid, covariance and intensity."""
+        if self.node_moments is not None:
+            return self.node_moments
         if not self.has_pixels:
             return self.leaf_moments
         if self.n_masks > 1:  # objects need not hold exactly the leaves below them
@@ -158,9 +197,15 @@ class Tree:
         ids = np.r_[self.labels, 0][self.objects[:, level]]
         return ids.astype(np.int32 if ids.max() < 2**31 else np.int64)[self.leaves]
 
+    def ids_of(self, nodes: np.ndarray) -> pd.api.extensions.ExtensionArray:
+        """What tables call these nodes: nullable integers or text, and missing for -1."""
+        ids = pd.array((self.labels if self.names is None else self.names)[nodes])
+        ids[nodes < 0] = None
+        return ids
+
     def nodes(self, labels: ArrayLike, level: ArrayLike = -1) -> np.ndarray:
         """The nodes that a table calls `labels`. With several masks, `level` says which one is meant."""
-        labels = np.asarray(labels, np.int64)
+        labels = np.asarray(labels, np.int64) if self.names is None else self._rows_named(labels)
         levels = np.broadcast_to(np.asarray(level) % self.n_masks if self.n_masks else -1, labels.shape)
         found = np.full(labels.shape, -1, np.int64)
         for k in np.unique(levels):
@@ -172,6 +217,14 @@ class Tree:
         if unknown.any():
             raise ValueError(f"There is no region with the label {labels[unknown].flat[0]}.")
         return found
+
+    def _rows_named(self, names: ArrayLike) -> np.ndarray:
+        assert self.names is not None
+        given, objects = np.asarray(names).astype(self.names.dtype.type), self.mask_index >= 0
+        slots = pd.Index(self.names[objects]).get_indexer(given.ravel())
+        if (slots < 0).any():
+            raise ValueError(f"There is no region with the label {given.flat[slots.argmin()]}.")
+        return self.labels[objects][slots].reshape(given.shape)
 
 
 def ranges(starts: np.ndarray, counts: np.ndarray) -> np.ndarray:

@@ -5,10 +5,11 @@ from typing import Any
 
 from ..._files import FilePath, read_archive, write_archive
 from ...matching.result import Matching, fields_of
-from ...matching.storage import full_name, match_arrays, match_header, read_match, read_tree, tree_arrays
+from ...matching.storage import full_name, match_arrays, match_header, read_match
+from ...tree.storage import read_tree, tree_arrays
 from .stored_trees import PixelStore
 
-VERSION = 1
+VERSION = 2
 _PLAIN = ("names", "unit", "channels", "metadata")
 
 

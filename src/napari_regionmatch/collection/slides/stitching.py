@@ -43,7 +43,8 @@ def stitched_unmatched(
     """
     lone = np.setdiff1d(np.flatnonzero(tree.mask_index >= 0), linked)
     unmatched = np.full(len(tree), np.nan)
-    unmatched[lone] = np.where(in_other_field(tree, lone, mapping), UNDECIDED, pose)
+    bounds = np.outer([0, 1], mapping.shape_b) - 0.5
+    unmatched[lone] = np.where(in_other_field(tree, lone, mapping, bounds), UNDECIDED, pose)
     known = ~np.isnan(unmatched[judged] + chances)
     unmatched[judged[known]] = chances[known]
     return unmatched

@@ -13,13 +13,14 @@ from ..._kernels import in_threads
 from ...problem import Problem, allowed_nodes
 from ...registration.mapping import Mapping
 from ...registration.overlap import shared_pixels, stride_for
+from ...registration.painting import on_nodes_of, painted_pair, regridded
 from ...registration.register import Registration
 from ...tree.cut.proposals import Proposals
 from ...tree.cut.readings import tree_of_objects
 from ...tree.instances import Instances
 from ...tree.masks import tree_around
 from ...tree.tree import Tree
-from ..engine import match_layout
+from ..engine import match_layout, unpainted
 from ..result import Matching, swapped
 from .agreement import overlaps, supported
 
@@ -44,14 +45,20 @@ def match_objects(
         raise ValueError('objects() needs one specimen seen twice, but this match used method="appearance".')
     if b.n_masks:
         return swapped(match_objects(swapped(nested), roi_a=roi_b, roi_b=roi_a, weights=weights))
-    a, b = _suited_to_mask(a, b, nested.mapping) if a.n_masks else cut_together(a, b, nested.mapping, size)
-    allowed = allowed_nodes(a, roi_a, "roi_a"), allowed_nodes(b, roi_b, "roi_b")
-    problem = Problem(a, b, nested.settings, *allowed, weights=weights or {})
-    if nested.mapping is None:
+    given, allowed_a, mapping = a, allowed_nodes(a, roi_a, "roi_a"), nested.mapping
+    if a.is_coordinates:
+        a = painted_pair(a, b)[0]
+        mapping = mapping and regridded(mapping, (given, b), (a, b))
+    a, b = _suited_to_mask(a, b, mapping) if a.n_masks else cut_together(a, b, mapping, size)
+    allowed_a = on_nodes_of(a, allowed_a) if given.is_coordinates else allowed_nodes(a, roi_a, "roi_a")
+    problem = Problem(
+        a, b, nested.settings, allowed_a, allowed_nodes(b, roi_b, "roi_b"), weights=weights or {}
+    )
+    if mapping is None:
         found = Matching.answer(problem, reason=nested.reason)
     else:
-        found = match_layout(problem, _start(problem, nested.mapping, nested))
-    return replace(found, metadata=nested.metadata)
+        found = match_layout(problem, _start(problem, mapping, nested))
+    return replace(unpainted(found, given, b) if given.is_coordinates else found, metadata=nested.metadata)
 
 
 def cut_together(a: Tree, b: Tree, mapping: Mapping | None, size: float | None = None) -> tuple[Tree, Tree]:

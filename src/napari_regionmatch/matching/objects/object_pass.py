@@ -111,7 +111,7 @@ class ObjectPass:
     def _features(self) -> list[ObjectFeatures]:
         a, b, settings = self.problem.a, self.problem.b, self.problem.settings
         pixels = [sparse.csr_array((a.n_leaves, b.n_leaves))] * len(self.pieces)
-        if a.has_pixels and b.has_pixels:
+        if all(cloud.has_outlines for cloud in self.levels[0]):
             small = min(np.quantile(cloud.moments.pixels, 0.1) for cloud, _ in self.levels)
             fields = (as_field([warp], a, b, 1.5 * _even_pitch(a)) for warp in self.warps)
             pixels = [shared_pixels(a, b, field, stride_for(small)) for field in fields]
@@ -152,7 +152,7 @@ def _anchors(features: ObjectFeatures, chances: np.ndarray) -> tuple[np.ndarray,
 
 def _even_pitch(tree: Tree) -> float:
     """The spacing that the objects would have if they were spread evenly."""
-    area = np.prod(tree.shape) * np.prod(tree.spacing)
+    area = np.prod(np.ptp(tree.bounds, axis=0) * tree.spacing)
     return float((area / max(tree.n_leaves, _FEWEST_KNOTS)) ** (1 / tree.ndim))
 
 

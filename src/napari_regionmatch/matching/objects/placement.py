@@ -128,7 +128,7 @@ class Placement:
 
     @property
     def has_outlines(self) -> bool:
-        return self.a.tree.has_pixels and self.b.tree.has_pixels
+        return self.a.has_outlines and self.b.has_outlines
 
     @cached_property
     def at_edge(self) -> tuple[np.ndarray, np.ndarray]:

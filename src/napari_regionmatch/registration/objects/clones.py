@@ -135,7 +135,7 @@ def _adjacent(some: sparse.csr_array, others: sparse.csr_array, cells: Cloud) ->
 def _support(cells: Cloud) -> np.ndarray:
     """(n, directions) how far each cell of a flat sheet reaches, which fixes its convex hull."""
     tree = cells.tree
-    if tree.ndim > 2 or not (tree.has_pixels and cells.is_packed):
+    if tree.ndim > 2 or not cells.is_packed:
         return np.zeros((len(cells), 0))
     rim = np.argwhere(find_boundaries(np.pad(tree.leaves, 1, constant_values=-1))[1:-1, 1:-1]) * tree.spacing
     owners = cells.objects_at(rim)

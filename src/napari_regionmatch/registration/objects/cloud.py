@@ -35,6 +35,10 @@ class Cloud:
     def points(self) -> np.ndarray:
         return self.moments.centroid
 
+    @property
+    def has_outlines(self) -> bool:
+        return self.tree.has_pixels and self.tree.known == "shapes"
+
     @cached_property
     def radii(self) -> np.ndarray:
         return ball_radius(self.moments.area, self.tree.ndim)
@@ -63,7 +67,7 @@ class Cloud:
     def field(self) -> np.ndarray:
         """(2, ndim) the corners of the field of view, or of a box around objects that have no pixels."""
         if self.tree.has_pixels:
-            return np.outer([0, 1], np.multiply(self.tree.shape, self.tree.spacing))
+            return (self.tree.bounds + 0.5) * self.tree.spacing
         return np.array([self.points.min(0) - self.pitch / 2, self.points.max(0) + self.pitch / 2])
 
     def holds(self, places: np.ndarray) -> np.ndarray:
@@ -111,7 +115,7 @@ class Cloud:
     @cached_property
     def is_packed(self) -> bool:
         """Whether the objects touch all round, as in a sheet."""
-        return self.tree.has_pixels and self.contacts.nnz > 3 * len(self)
+        return self.has_outlines and self.contacts.nnz > 3 * len(self)
 
     @cached_property
     def adjacency(self) -> sparse.csr_array:
@@ -143,7 +147,8 @@ def ball_radius(area: np.ndarray | float, ndim: int) -> np.ndarray:
 
 def near_border(tree: Tree, centres: np.ndarray, covariance: np.ndarray) -> np.ndarray:
     reach = 2 * np.sqrt(np.einsum("...ii->...i", covariance))
-    return (centres < reach) | (centres > (np.array(tree.shape) - 1) * tree.spacing - reach)
+    low, high = (tree.bounds + np.array([[0.5], [-0.5]]) * (tree.box is None)) * tree.spacing
+    return (centres < low + reach) | (centres > high - reach)
 
 
 def anisotropy(covariance: np.ndarray) -> np.ndarray:

@@ -138,7 +138,7 @@ class _Search:
         for number, effort in enumerate(_ROUNDS[:rounds]):
             if number == 1 and not pieces:
                 self._try(turned(self.a, self.b))
-            if number == 2 and not (pieces or self.a.tree.has_pixels) and len(self.b) < _SEEN_WHOLE:
+            if number == 2 and not (pieces or self.a.has_outlines) and len(self.b) < _SEEN_WHOLE:
                 for pose in filter(len, whole_on_whole(self.a, self.b, self.settings)):
                     self._keep(pose, fewer=len(self.b))
             if number == 2 and not pieces and self.settings.mergers:
@@ -266,7 +266,7 @@ class _Search:
         """`fewer` says by what factor its source tries fewer poses than a full search."""
         rows = pose.rows_of(self.pins[:, 0])
         pins = int(((rows >= 0) & (pose.pairs[rows, 1] == self.pins[:, 1])).sum())
-        few = self.a.tree.has_pixels and len(self.b) <= HANDFUL  # their outlines have had a try already
+        few = self.a.has_outlines and len(self.b) <= HANDFUL  # their outlines have had a try already
         needed = _IF_GIVEN + _SECOND_TRY * few if given else self.needed - float(np.log(fewer))
         # Modest evidence from one spot, while most of the overlap stays unpaired, is a fluke.
         if needed < pose.evidence < 2 * self.needed and _coverage(pose) < self.least_spread:

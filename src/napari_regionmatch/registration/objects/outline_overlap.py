@@ -108,7 +108,7 @@ def drift(a: Cloud, b: Cloud) -> Affine | None:
     """How a small specimen moved and turned as a whole between two frames; None if it stayed."""
     ndim, (centre, landing) = a.tree.ndim, (np.average(c.points, 0, c.moments.area) for c in (a, b))
     linears = planar_rotations(np.r_[0, _DRIFT_TURNS], ndim)
-    if a.tree.has_pixels and b.tree.has_pixels and not (a.clipped.any() or b.clipped.any()):
+    if a.has_outlines and b.has_outlines and not (a.clipped.any() or b.clipped.any()):
         # A whole colony shows how it grew: by the stretch that gives it its later spread.
         before, after = (
             c.moments.summed(sparse.csr_array(np.ones((1, len(c))))).covariance[0] for c in (a, b)
@@ -119,7 +119,7 @@ def drift(a: Cloud, b: Cloud) -> Affine | None:
     points = a.points[:: len(a) // _SITES + 1]
     gaps = nearest(b.index, points @ linears.swapaxes(1, 2) + shifts[:, None], 1)[0][..., 0]
     costs = np.tanh(gaps / (b.pitch + np.median(b.radii))).mean(1)
-    if a.tree.has_pixels and b.tree.has_pixels:
+    if a.has_outlines and b.has_outlines:
         costs += np.nan_to_num(_Overlap(a, b).mismatches(linears, shifts)[0], nan=1).mean(1)
     costs[1:] = _DRIFT_COST * costs[1:] + _TURN_COST * ((linears[1:] - np.eye(ndim)) ** 2).sum((1, 2))
     best = int(np.argmin(costs))
