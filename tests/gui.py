@@ -25,6 +25,12 @@ def run(qtbot, widget):
     return widget.job.message.value
 
 
+def press(control):
+    """Click a button or a check box with the mouse."""
+    QApplication.processEvents()
+    QTest.mouseClick(control.native, Qt.MouseButton.LeftButton, pos=QPoint(8, control.native.height() // 2))
+
+
 def canvas():
     return next(w for w in QApplication.allWidgets() if w.inherits("QOpenGLWidget") and w.isVisible())
 

@@ -35,6 +35,9 @@ contributions:
     - id: napari-regionmatch.sample_parts
       title: Open larvae with marked organs
       python_name: napari_regionmatch.widgets.parts.panel:sample
+    - id: napari-regionmatch.batch
+      title: Match a batch
+      python_name: napari_regionmatch.widgets.batch.panel:BatchWidget
   readers:
     - command: napari-regionmatch.read
       filename_patterns: ["*.regionmatch"]
@@ -52,6 +55,8 @@ contributions:
       display_name: Cluster images
     - command: napari-regionmatch.series
       display_name: Match a series
+    - command: napari-regionmatch.batch
+      display_name: Match a batch
     - command: napari-regionmatch.parts
       display_name: Learn parts
   sample_data:
@@ -74,6 +79,7 @@ contributions:
       - command: napari-regionmatch.cluster
     napari/layers/register:
       - command: napari-regionmatch.match
+      - command: napari-regionmatch.batch
     napari/layers/track:
       - command: napari-regionmatch.match
       - command: napari-regionmatch.series

@@ -5,7 +5,7 @@ import json
 import re
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from functools import partial
@@ -42,11 +42,13 @@ def run_batch(
     *,
     scheduler: str | None = None,
     workers: int | None = None,
+    on_pair: Callable[[str, Row], object] = lambda name, row: None,
 ) -> pd.DataFrame:
     """Match each pair into `out/pairs/NAME`, then write `summary.csv` and all links as `matches.csv`.
 
     The objects of images without masks are gathered as `object_matches.csv`.
     A finished pair is redone only if its files or the options have changed.
+    `on_pair` hears each pair's name and row of the summary as it is finished, from any thread.
 
     Returns
     -------
@@ -61,11 +63,17 @@ def run_batch(
     has_objects = any(job.object_files(entry.pair) for entry in entries if entry.pair)
     out.check([SUMMARY, LINKS, *[OBJECT_TABLE] * has_objects])
     tasks = [
-        (entry, out.path.absolute() / "pairs" / name) for entry, name in zip(entries, _folder_names(entries))
+        (entry, out.path.absolute() / "pairs" / name) for entry, name in zip(entries, folder_names(entries))
     ]
     run = partial(_run, job=job)
     rows = parallel_map(
-        run, tasks, stage="Matching pairs", scheduler=scheduler, workers=workers, on_error=_failed
+        run,
+        tasks,
+        stage="Matching pairs",
+        scheduler=scheduler,
+        workers=workers,
+        on_error=_failed,
+        on_result=lambda task, row: on_pair(task[1].name, row),
     )
 
     summary = pd.DataFrame(
@@ -87,7 +95,13 @@ def run_batch(
     return summary
 
 
-def _folder_names(entries: Sequence[BatchEntry]) -> list[str]:
+def finished_pairs(out: Path) -> dict[str, Row]:
+    """The summary's row for each pair that was finished in this folder, by a whole run or a stopped one."""
+    folders = sorted(path.parent for path in out.glob(f"pairs/*/{RECORD}"))
+    return {folder.name: record["row"] for folder in folders if (record := _read_record(folder))}
+
+
+def folder_names(entries: Sequence[BatchEntry]) -> list[str]:
     """Names that are safe on any system. Those that would clash are told apart by their files."""
     names = [
         re.sub(r"[^\w.,+() -]", "_", entry.name)[:_LONGEST_NAME].strip(". ") or "pair" for entry in entries

@@ -4,6 +4,7 @@ import operator
 import queue
 import threading
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from functools import partial
 from typing import Any, Protocol, TypeVar
@@ -32,6 +33,7 @@ def parallel_map(
     scheduler: str | None = None,
     workers: int | None = None,
     on_error: Callable[[Item, Exception], Result] | None = None,
+    on_result: Callable[[Item, Result], object] | None = None,
 ) -> list[Result]:
     """`[function(item) for item in items]`, in parallel, with progress, and open to cancelling.
 
@@ -49,6 +51,8 @@ def parallel_map(
     on_error : optional
         Gives the result for an item that raised, or that killed its worker. Without it, the first
         error stops the work and is raised.
+    on_result : optional
+        Hears of each result as it arrives, from any thread.
     """
     if workers is not None and workers < 1:
         raise ValueError(f"workers must be at least 1, not {workers}.")
@@ -64,6 +68,8 @@ def parallel_map(
             if on_error is None or isinstance(error, Cancelled):
                 raise
             results[index] = on_error(items[index], error)
+        if on_result:
+            on_result(items[index], results[index])
         tell()
 
     if len(items):
@@ -96,10 +102,11 @@ def _in_threads(
             collect(index, partial(function, items[index]))
 
     jobs = {("item", index): (partial(job, index),) for index in range(len(items))}
-    try:
-        dask.threaded.get(jobs, list(jobs), num_workers=workers)
-    finally:
-        stopped.set()
+    with ThreadPoolExecutor(workers) as pool:  # so that no item still runs once this has returned
+        try:
+            dask.threaded.get(jobs, list(jobs), pool=pool)
+        finally:
+            stopped.set()
 
 
 def _on_cluster(
