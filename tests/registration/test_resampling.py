@@ -15,7 +15,8 @@ def test_warp_agrees_with_scipy(shape_a, shape_b, dtype, order):
     rng, ndim = np.random.default_rng(0), len(shape_a)
     affine = np.eye(ndim + 1)
     affine[:-1] += rng.normal(0, 0.1, (ndim, ndim + 1))
-    field = DisplacementField(affine, np.divide(shape_b, 4.5), rng.normal(0, 2, (4,) * ndim + (ndim,)))
+    offsets, origin = rng.normal(0, 2, (4,) * ndim + (ndim,)), rng.uniform(-3, 5, ndim)
+    field = DisplacementField(affine, np.divide(shape_b, 4.5), offsets, origin)
     mapping = Mapping(field, field, None, None, shape_a, shape_b, (1,) * ndim, (1,) * ndim)
     image = (rng.random((*shape_a, 2)) * 1000 * (rng.random((*shape_a, 2)) > 0.3)).astype(dtype)
 

@@ -138,7 +138,7 @@ class Mapping:
         array, ndim = np.asarray(array), len(self.shape_a)
         if array.shape[:ndim] != self.shape_a:
             raise ValueError(f"The array has the shape {array.shape}, but the image has {self.shape_a}.")
-        return resampled(array, *self.backward, self.shape_b, order)
+        return resampled(array, self.backward, self.shape_b, order)
 
 
 @kernel

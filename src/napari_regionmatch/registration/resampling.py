@@ -1,6 +1,7 @@
 """Pull an image through a displacement field, a block of rows at a time."""
 
 from math import prod
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import ndimage as ndi
@@ -8,19 +9,17 @@ from scipy import ndimage as ndi
 from .._kernels import CORES, in_threads, kernel
 from ..progress import report
 
+if TYPE_CHECKING:
+    from .mapping import DisplacementField
+
 _BLOCK = 2**15  # pixels, whose coordinates stay in the processor's cache
 _COMPILED = tuple(map(np.dtype, ("uint8", "uint16", "float32", "float64")))  # others go through float64
 
 
 def resampled(
-    array: np.ndarray,
-    affine: np.ndarray,
-    step: np.ndarray,
-    offsets: np.ndarray,
-    shape: tuple[int, ...],
-    order: int | None = None,
+    array: np.ndarray, field: "DisplacementField", shape: tuple[int, ...], order: int | None = None
 ) -> np.ndarray:
-    """An image of this `shape`, whose pixels a `DisplacementField` takes to those of `array`.
+    """An image of this `shape`, whose pixels the field takes to those of `array`.
 
     Channels come last, and what falls outside `array` is 0. `order` is as for `Mapping.warp`.
     """
@@ -30,9 +29,10 @@ def resampled(
     if order == 1 and image.dtype not in _COMPILED:
         image = image.astype(float)
     splines = [_spline(image[..., k], ndim, order) for k in range(image.shape[-1] * (order > 1))]
-    matrix, steps = np.eye(4), np.r_[flat, step].astype(float)
-    matrix[-ndim - 1 :, -ndim - 1 :] = affine
-    grid = np.pad(offsets.astype(float), [(0, 0)] * ndim + [(3 - ndim, 0)])
+    matrix, knots = np.eye(4), np.ones((2, 3))
+    knots[0, -ndim:], knots[1, -ndim:] = field.origin, field.step
+    matrix[-ndim - 1 :, -ndim - 1 :] = field.affine
+    grid = np.pad(field.offsets.astype(float), [(0, 0)] * ndim + [(3 - ndim, 0)])
     grid = np.ascontiguousarray(grid).reshape(*flat, *grid.shape)
     rows, (height, width) = prod(shape[:-1]), shape[-2:]
     warped, at_once = np.zeros((rows * width, image.shape[-1]), array.dtype), _BLOCK // width + 1
@@ -40,7 +40,7 @@ def resampled(
     def fill(starts: np.ndarray) -> None:
         for number, start in enumerate(starts):
             report("Warping", number / len(starts))
-            sources = _sources(matrix, steps, grid, start, min(start + at_once, rows), height, width)
+            sources = _sources(matrix, knots, grid, start, min(start + at_once, rows), height, width)
             block = warped[start * width : start * width + len(sources)]
             nearest = _nearest(sources, *image.shape[:3])
             if order == 0:
@@ -63,15 +63,19 @@ def _spline(volume: np.ndarray, ndim: int, order: int) -> np.ndarray:
 
 @kernel
 def _sources(
-    affine: np.ndarray, step: np.ndarray, grid: np.ndarray, start: int, stop: int, height: int, width: int
+    affine: np.ndarray, knots: np.ndarray, grid: np.ndarray, start: int, stop: int, height: int, width: int
 ) -> np.ndarray:
-    """Where the pixels of some rows land. The grid is interpolated once for each row, and then along it."""
+    """Where the pixels of some rows land. `knots` holds the grid's origin and step.
+
+    The grid is interpolated once for each row, and then along it.
+    """
     sources = np.empty(((stop - start) * width, 3))
     depth, rows, columns = grid.shape[:3]
     line = np.empty((columns + 1, 3))
     for row in range(start, stop):
         z, y = divmod(row, height)
-        plane, down = min(z / step[0], depth - 1.0), min(y / step[1], rows - 1.0)
+        plane = min(max((z - knots[0, 0]) / knots[1, 0], 0.0), depth - 1.0)
+        down = min(max((y - knots[0, 1]) / knots[1, 1], 0.0), rows - 1.0)
         z0, y0 = int(plane), int(down)
         z1, y1, dz, dy = min(z0 + 1, depth - 1), min(y0 + 1, rows - 1), plane - z0, down - y0
         for column in range(columns + 1):
@@ -82,7 +86,7 @@ def _sources(
                 rigid = affine[axis, 0] * z + affine[axis, 1] * y + affine[axis, 3]
                 line[column, axis] = rigid + near + dz * (far - near)
         for x in range(width):
-            across = min(x / step[2], columns - 1.0)
+            across = min(max((x - knots[0, 2]) / knots[1, 2], 0.0), columns - 1.0)
             x0 = int(across)
             for axis in range(3):
                 bent = line[x0, axis] + (across - x0) * (line[x0 + 1, axis] - line[x0, axis])
