@@ -1,6 +1,7 @@
 """Using the plugin as a user does: with mouse and key events on a real window."""
 
 import numpy as np
+from napari._app_model import get_app_model
 from qtpy.QtCore import QPoint, Qt
 from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QApplication
@@ -85,3 +86,18 @@ def small_matching():
     )
     pairs = np.c_[a.nodes([1, 2, 2, 3]), b.nodes([11, 12, 13, 15])]
     return rm.Matching(a, b, pairs, np.array([0.99, 0.8, 0.9, 0.3]))
+
+
+def press(widget, where=None):
+    """Click a magicgui or Qt widget, in its middle unless told where."""
+    native = getattr(widget, "native", widget)
+    QApplication.processEvents()
+    assert native.isVisible() and native.isEnabled()
+    QTest.mouseClick(native, Qt.MouseButton.LeftButton, pos=where or native.rect().center())
+
+
+def menu(viewer, command, title):
+    """Run a panel's entry in the Plugins menu, and give it."""
+    get_app_model().commands.execute_command(f"napari-regionmatch.{command}").result()
+    QApplication.processEvents()
+    return next(widget for name, widget in viewer.window.dock_widgets.items() if name.startswith(title))

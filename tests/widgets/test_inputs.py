@@ -4,9 +4,11 @@ import dask.array as da
 import numpy as np
 import pytest
 from napari.components import ViewerModel
+from skimage import data, filters
 
 from napari_regionmatch import Settings
 from napari_regionmatch.widgets.common.inputs import SideInput, guess_sides
+from napari_regionmatch.widgets.common.mask_files import looks_like_mask
 
 RNG = np.random.default_rng(0)
 MASK = np.kron([[1, 2, 0], [0, 3, 4]], np.ones((16, 16), int))
@@ -133,3 +135,21 @@ def test_a_level_and_a_translation_reach_the_metadata(model):
     side.level.value = 1
     about = side.source().metadata("b", "micrometer")
     assert (about["shrink_b"], about["origin_b"]) == ([2, 2], pytest.approx([1.25, 0.25]))
+
+
+@pytest.mark.parametrize(
+    ("pixels", "expected"),
+    [
+        (MASK.astype(np.uint8), True),
+        (np.tile(MASK, (3, 1, 1)).astype(np.float32), True),
+        (data.binary_blobs(64, rng=0).astype(np.uint8) * 255, True),
+        (data.coins(), False),
+        (data.coins() * (data.coins() > 120), False),
+        (np.kron(data.coins()[:100, :100], np.ones((4, 4), np.uint8)), False),
+        ((filters.gaussian(data.coins(), 4) * 40).astype(np.uint8), False),
+        (MASK / 7, False),
+        (np.zeros((9, 9), np.uint8), False),
+    ],
+)
+def test_masks_are_told_from_pictures(model, pixels, expected):
+    assert looks_like_mask(model.add_image(pixels)) == expected

@@ -5,8 +5,9 @@ import weakref
 
 import numpy as np
 import pytest
-from gui import blocks, click, current, dock, links, run, selected, settle
-from qtpy.QtWidgets import QAbstractButton, QAbstractSpinBox, QComboBox, QLineEdit, QSlider
+import tifffile
+from gui import blocks, click, current, dock, links, menu, press, run, selected, settle, small_matching
+from qtpy.QtWidgets import QAbstractButton, QAbstractSpinBox, QApplication, QComboBox, QLineEdit, QSlider
 
 import napari_regionmatch as rm
 from napari_regionmatch.samples import cell_pair
@@ -185,6 +186,32 @@ def test_weights_learned_on_images_are_not_reused_on_masks(viewer, widget, qtbot
     assert "weights were not used" in run(qtbot, widget)
     widget.session.adopt(None)
     assert current(viewer).table().equals(plain)
+
+
+def test_mask_files_are_taken_as_they_open(viewer, qtbot, tmp_path):
+    widget = dock(viewer)
+    assert "Choose an image" in run(qtbot, widget)
+    files = {"mon": "image_a", "mon_masks": "labels_a", "fri": "image_b", "fri_masks": "labels_b"}
+    for name in ("fri_masks", "mon", "mon_masks", "fri"):
+        tifffile.imwrite(tmp_path / f"{name}.tif", getattr(SAMPLE, files[name]).astype(np.uint16))
+        assert type(viewer.open(tmp_path / f"{name}.tif")[0]).__name__ == "Image"
+    chosen = [choice.layers[0].name for side in widget.sides for choice in (side.images, side.masks)]
+    assert chosen == ["fri", "fri_masks", "mon", "mon_masks"] and not widget.job.message.visible
+    press(widget.run_button)
+    settle(qtbot, widget)
+    assert np.array_equal(current(viewer).labels()[1], SAMPLE.labels_a)
+    widget.a.masks.choose(viewer.layers["fri"])
+    assert not widget.a.images.layers and "looks like an intensity image" in run(qtbot, widget)
+
+
+@pytest.mark.parametrize("menu_first", [False, True])
+def test_a_result_and_the_menu_share_one_panel(viewer, menu_first):
+    first = menu(viewer, "match", "Match regions") if menu_first else None
+    rm.show(small_matching(), viewer)
+    first = first or dock(viewer)
+    assert (dock(viewer) if menu_first else menu(viewer, "match", "Match regions")) is first
+    QApplication.processEvents()
+    assert len(viewer.window.dock_widgets) == 1 and first.review.table.isVisible()
 
 
 def test_a_plane_against_a_volume_is_refused(viewer, widget, qtbot):

@@ -4,6 +4,7 @@ from gui import dock
 from qtpy.QtCore import Qt
 
 from napari_regionmatch.parts.sample import NAMES, larva
+from napari_regionmatch.widgets.common.camera import in_sight
 
 LARVAE = [larva(seed, angle=0, side=160) for seed in range(4)]
 
@@ -20,6 +21,7 @@ def test_the_sample_takes_two_presses(viewer, qtbot):
     widget = dock(viewer, "Learn parts")
     press(qtbot, widget, widget.run_button)
     assert "7 parts in 2D, from 5 examples, any way up" in widget.summary.value
+    viewer.scene.camera.center, viewer.scene.camera.zoom = (50, 50), 4
     assert press(qtbot, widget, widget.find_button).startswith("Found 14 of 14 parts")
 
     found = viewer.layers["new larvae parts"]
@@ -27,6 +29,8 @@ def test_the_sample_takes_two_presses(viewer, qtbot):
     errors = np.linalg.norm(found.data[7:] - np.insert(larva(6).points, 0, 1, axis=1), axis=1)
     assert np.median(errors) < 2 and errors.max() < 8
     assert np.array_equal(found.translate, viewer.layers["new larvae"].translate)
+    low, high = in_sight(viewer)[:, 1:]
+    assert all(((low < (at := found.data_to_world(point)[1:])) & (at < high)).all() for point in found.data)
 
 
 def test_scaled_layers_and_results_that_the_user_edited(viewer, qtbot):

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from gui import blocks, click, current, dock, key, links, selected, settle, small_matching
+from gui import blocks, click, current, dock, key, links, press, selected, settle, small_matching
 from qtpy.QtCore import Qt
 from qtpy.QtTest import QTest
 from worked import with_patch
@@ -11,6 +11,7 @@ from worked import with_patch
 import napari_regionmatch as rm
 from napari_regionmatch.io.exports import EXPORTS
 from napari_regionmatch.samples import cell_pair
+from napari_regionmatch.widgets.view.result_view import ResultView
 
 SHIFT, CONTROL = Qt.KeyboardModifier.ShiftModifier, Qt.KeyboardModifier.ControlModifier
 
@@ -79,6 +80,61 @@ def test_relink_and_join_by_mouse(viewer, review):
     assert (a.edge_color[a.features["label"] == 4] == b.edge_color[b.features["label"] == 14]).all()
 
 
+def row_of_cells(count):
+    """Cell k is linked to k + 100 with a confidence of k / 100. B 200 is unmatched."""
+    ids = np.arange(1, count + 1)
+    a, b = rm.build_tree(labels=blocks([[*ids, 0]])), rm.build_tree(labels=blocks([[*(ids + 100), 200]]))
+    return rm.Matching(a, b, np.c_[a.nodes(ids), b.nodes(ids + 100)], ids / 100)
+
+
+@pytest.mark.parametrize("detour", ["relink", "join", "look", "accept another", "reject another"])
+def test_no_correction_or_look_aside_makes_next_skip_a_match(viewer, detour):
+    rm.show(row_of_cells(5), viewer, arrangement="side by side")
+    key("N")
+    ResultView.of(viewer).fit()
+    if detour in ("relink", "join"):
+        click(viewer, "B", 200, SHIFT if detour == "relink" else CONTROL)
+        assert (1, 200) in links(current(viewer))
+    else:
+        click(viewer, "A", 4)
+        if detour != "look":
+            key(detour[0].upper())
+    seen = []
+    for _ in range(4):
+        key("N")
+        seen += selected(viewer)[0]
+    assert seen[:3] == [2, 3, 4]
+
+
+def test_back_returns_to_the_match_just_accepted(viewer):
+    rm.show(row_of_cells(4), viewer)
+    for name in "NAAB":
+        key(name)
+    assert selected(viewer) == [{2}, {102}]
+
+
+def test_rejecting_the_weak_link_of_a_split_keeps_its_sibling_and_undo_returns(viewer, review):
+    for name in "NNR":
+        key(name)
+    assert links(current(viewer)) == {(1, 11), (2, 13), (3, 15)} and len(current(viewer).rejected) == 1
+    assert selected(viewer) == [{2}, {13}]
+    for name in "AN":
+        key(name)
+    key("Z", CONTROL)
+    key("Z", CONTROL)
+    assert selected(viewer) == [{2}, {12, 13}]
+    assert cells(review.table, 2)[review.table.currentIndex().row()] == "12"
+    key("N")
+    assert selected(viewer) == [{1}, {11}]
+
+
+@pytest.mark.parametrize(("side", "label", "left"), [("A", 2, set()), ("B", 13, {(2, 12)})])
+def test_reject_takes_the_links_of_the_clicked_region(viewer, review, side, label, left):
+    click(viewer, side, label)
+    press(review.buttons["Reject"])
+    assert links(current(viewer)) == {(1, 11), (3, 15)} | left
+
+
 def test_parent_and_child_move_between_levels(viewer):
     masks = [blocks([[5, 6]], 20), blocks([[1, 2, 3, 0], [0, 0, 0, 0]])]
     tree = rm.build_tree(labels=masks)
@@ -109,6 +165,9 @@ def test_clicked_pairs_start_a_match_that_was_refused(viewer, qtbot):
     widget.review.solve_button.native.click()
     settle(qtbot, widget)
     assert len(links(current(viewer)) & set(map(tuple, sample.links))) >= 0.9 * len(sample.links)
+    assert f"{len(current(viewer).links) - 3} links came and 0 went" in widget.job.message.value
+    key("Z", CONTROL)
+    assert not widget.job.message.visible
 
 
 def test_find_this_region_lists_look_alikes(viewer, qtbot):

@@ -69,13 +69,6 @@ class Listing:
             kept &= (self.table["kind"] == kind).to_numpy()
         return np.flatnonzero(kept)
 
-    def ordered(self, rows: np.ndarray, column: str, rising: bool) -> np.ndarray:
-        """Rows sorted by a column. By confidence, a match's rows stay together at that of its weakest."""
-        values = self.table[column].iloc[rows]
-        if column == "confidence":
-            values = values.groupby(self.match_ids[rows]).transform("min")
-        return values.sort_values(ascending=rising, kind="stable").index.to_numpy()
-
     def fullest_level(self) -> int:
         """The level with the most links: the one to show first."""
         rows, links = (np.bincount(self.levels, w, minlength=1) for w in (None, (self.nodes >= 0).all(1)))

@@ -2,13 +2,14 @@
 
 import napari
 
+from .common.panels import open_panel
 from .match.panel import MatchWidget
 
 
 def open_demo(viewer: napari.Viewer) -> MatchWidget:
     """Add the sample and the widget to a viewer, and start the match."""
     viewer.open_sample("napari-regionmatch", "masks")
-    widget = viewer.window.add_plugin_dock_widget("napari-regionmatch", "Match regions")[1]
+    widget = open_panel(viewer, "Match regions")
     widget.run()
     return widget
 

@@ -6,15 +6,16 @@ from typing import Any
 
 import numpy as np
 from magicgui.types import FileDialogMode
-from magicgui.widgets import Container, SpinBox, show_file_dialog
+from magicgui.widgets import SpinBox, show_file_dialog
 from napari.components import ViewerModel
 from napari.layers import Image, Layer
 
 from ...collection.clustering import MAX_IMAGES, Clustering, cluster_images, sources_in
 from ...io.sources import FileSource
 from ..common.controls import Choice, FileChoice, button, column, folded, unproxied
-from ..common.inputs import candidates
+from ..common.inputs import offered
 from ..common.jobs import BackgroundJob, Message
+from ..common.panels import Panel
 from ..common.settings_form import SettingsForm
 from ..common.sources import DEPTH, LayerSource, Role
 from ..common.staleness import EditWatcher
@@ -26,7 +27,7 @@ _ENOUGH_PIXELS = 2**18
 Origin = tuple[Layer, tuple[Role, ...]] | FileSource
 
 
-class ClusterWidget(Container):
+class ClusterWidget(Panel):
     """The choice of images, above the distance matrix and the clusters' thumbnails."""
 
     def __init__(self, napari_viewer: ViewerModel) -> None:
@@ -107,7 +108,7 @@ class ClusterWidget(Container):
                 raise ValueError("Choose a folder of images.")
             return list(sources_in([self.folder.path]))
         origins: list[Origin] = []
-        for layer in candidates(self.viewer, Image):
+        for layer in offered(self.viewer, Image):
             leading = layer.level_shapes[0][:-2]
             if self.kind.value == FRAMES and np.prod(leading) > MAX_IMAGES:
                 raise ValueError(f"'{layer.name}' has more than {MAX_IMAGES:,} frames.")

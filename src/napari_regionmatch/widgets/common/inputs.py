@@ -11,6 +11,7 @@ from napari.layers import Image, Labels, Layer
 from psygnal import Signal
 
 from .controls import Choice, button, row, tight
+from .mask_files import could_be_mask, looks_like_mask
 from .own_layers import OWN
 from .sources import AXIS_NAMES, CHANNELS, DEPTH, FRAME, LayerSource, Role, leading
 
@@ -24,9 +25,20 @@ _EVIDENCE = (
 )
 
 
+def offered(viewer: ViewerModel, kind: type[Layer]) -> list[Layer]:
+    """The user's layers that can serve as one type. Images of whole numbers can serve as Labels."""
+    theirs = [layer for layer in viewer.layers if OWN not in layer.metadata]
+    return [
+        layer for layer in theirs if (could_be_mask(layer) if kind is Labels else isinstance(layer, kind))
+    ]
+
+
 def candidates(viewer: ViewerModel, kind: type[Layer]) -> list[Layer]:
-    """The user's layers of one type."""
-    return [layer for layer in viewer.layers if isinstance(layer, kind) and OWN not in layer.metadata]
+    """Those of the `offered` layers that are taken for this type until the user chooses."""
+    layers = offered(viewer, kind)
+    return (
+        [x for x in layers if looks_like_mask(x) == (kind is Labels)] if kind in (Image, Labels) else layers
+    )
 
 
 class LayerChoices(Container):
@@ -69,7 +81,7 @@ class LayerChoices(Container):
         self._offer([box.value for box in self.boxes])
 
     def _offer(self, values: Sequence[Any]) -> None:
-        choices = [("none", ""), *((layer.name, layer) for layer in candidates(self._viewer, self._kind))]
+        choices = [("none", ""), *((layer.name, layer) for layer in offered(self._viewer, self._kind))]
         for box, value in zip(self.boxes, values):
             box.offer(choices, value)
 
@@ -135,7 +147,11 @@ class SideInput(Container):
         self._asked: object = None
         super().__init__(widgets=[self.images, self.masks, self.level])
         tight(self, 2)
-        self.evidence["alternatives"].picked.connect(self._on_alternatives)
+        self.images.picked.connect(lambda: _leave_out(self.masks, self.images))
+        self.masks.picked.connect(lambda: _leave_out(self.images, self.masks))
+        self.evidence["alternatives"].picked.connect(
+            lambda: _leave_out(self.masks, self.evidence["alternatives"])
+        )
         for choices in (self.images, self.masks, *self.evidence.values()):
             choices.picked.connect(lambda: self.picked.emit())
         self.ask()
@@ -193,10 +209,11 @@ class SideInput(Container):
             )
         return LayerSource.of(self.images.layers, self.masks.layers, *part).guided(evidence, *part)
 
-    def _on_alternatives(self) -> None:
-        """A mask that is chosen as an alternative is no longer the one mask."""
-        rivals = self.evidence["alternatives"].layers
-        self.masks.layers = [layer for layer in self.masks.layers if layer not in rivals]
+
+def _leave_out(choices: LayerChoices, others: LayerChoices) -> None:
+    """A layer that is chosen for one purpose no longer serves another."""
+    if any(layer in others.layers for layer in choices.layers):
+        choices.layers = [layer for layer in choices.layers if layer not in others.layers]
 
 
 def guess_sides(viewer: ViewerModel) -> list[tuple[list[Layer], list[Layer]]]:
@@ -205,7 +222,7 @@ def guess_sides(viewer: ViewerModel) -> list[tuple[list[Layer], list[Layer]]]:
     if images and masks:
         fits = [o for o in (images, images[::-1]) if all(_plane(i) == _plane(m) for i, m in zip(o, masks))]
         paired = len(candidates(viewer, Image)) == len(candidates(viewer, Labels))
-        images = fits[0] if fits and paired else []
+        images = max(fits, key=lambda order: _likeness(order, masks)) if fits and paired else []
     images = images or candidates(viewer, Image)[: 0 if masks else 1]
     return [(images[side : side + 1], masks[side : side + 1]) for side in (0, 1)]
 
@@ -213,6 +230,11 @@ def guess_sides(viewer: ViewerModel) -> list[tuple[list[Layer], list[Layer]]]:
 def _pair(layers: list[Layer]) -> list[Layer]:
     """The first two layers, or one stack twice."""
     return layers * 2 if len(layers) == 1 and layers[0].ndim > 2 else layers[:2] * (len(layers) > 1)
+
+
+def _likeness(images: list[Layer], masks: list[Layer]) -> int:
+    """How many of the masks have their image's name in their own, as `day1_masks` has `day1`."""
+    return sum(image.name in mask.name for image, mask in zip(images, masks))
 
 
 def _plane(layer: Layer) -> tuple[int, ...]:

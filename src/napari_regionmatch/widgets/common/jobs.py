@@ -89,6 +89,10 @@ class BackgroundJob(Container):
         """Show this text, or hide the message if there is none."""
         self.message.say(text, warning=warning)
 
+    def forget(self, *_: object) -> None:
+        """Take the message away, since what it spoke of has changed."""
+        self.say("")
+
     @contextmanager
     def guard(self) -> Iterator[None]:
         """Show an error in this block as a message instead of a traceback."""

@@ -25,6 +25,7 @@ from ...tree.links import among, no_links
 from ..common.controls import FileChoice, ask_for_file, button, column, folded, follow, row
 from ..common.inputs import LayerChoices, SideInput, guess_sides
 from ..common.jobs import BackgroundJob
+from ..common.panels import Panel
 from ..common.settings_form import SettingsForm
 from ..common.sources import LayerSource, could_be_movie, inside
 from ..common.staleness import EditWatcher
@@ -37,7 +38,7 @@ from .saving import SavePanel
 _Opened = tuple[ReviewContext, Matching, Listing]
 
 
-class MatchWidget(Container):
+class MatchWidget(Panel):
     """Three tabs between the result's cautions and one progress bar: Match, Review and Save."""
 
     def __init__(self, napari_viewer: ViewerModel) -> None:
@@ -83,6 +84,8 @@ class MatchWidget(Container):
         self._user_picked = self._in_movie = False
         for side in self.sides:
             side.picked.connect(self._on_picked)
+        for inputs in (*self.sides, self.method, self.object_size, self.controls):
+            inputs.changed.connect(self.job.forget)
         self.method.changed.connect(self._show_options)
         follow(self.session.changed, self._on_result)
         follow(self.session.selected, self._show_options)
@@ -231,11 +234,14 @@ class MatchWidget(Container):
         self._user_picked &= any(side.main is not None for side in self.sides)
         if not self._user_picked:
             for side, (images, masks) in zip(self.sides, guess_sides(self.viewer)):
-                side.images.layers, side.masks.layers = images, masks
+                if (side.images.layers, side.masks.layers) != (images, masks):
+                    side.images.layers, side.masks.layers = images, masks
+                    self.job.forget()
         self._ask()
 
     def _on_picked(self) -> None:
         self._user_picked = True
+        self.job.forget()
         self._ask()
 
     def _ask(self) -> None:

@@ -50,6 +50,7 @@ class SavePanel(Container):
             ],
         )
         self.native.layout().addStretch()
+        follow(session.replaced, self.job.forget)
         follow(session.selected, self._offer_weights)
         self._offer_weights()
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from magicgui.widgets import CheckBox, Container, Label
+from magicgui.widgets import CheckBox, Label
 from napari.components import ViewerModel
 from napari.layers import Image, Labels, Layer, Points
 from qtpy.QtCore import Qt
@@ -17,9 +17,11 @@ from ...io.pictures import png
 from ...models import load_graph_model
 from ...parts.model import GraphModel
 from ...parts.sample import NAMES, larva
+from ..common.camera import bring_into_view
 from ..common.controls import Choice, ask_for_file, button, column, follow_layers, row, unproxied
 from ..common.inputs import candidates
 from ..common.jobs import BackgroundJob, Message
+from ..common.panels import Panel
 from .specimens import FOUND_IN, Target, found_layer, image_under, label_names, learn, specimens_of
 
 _PICTURE_WIDTH = 270
@@ -27,7 +29,7 @@ _POINT_SHARE, _LONE_POINT = 1 / 28, 8.0  # a point's size: as a share of their s
 _POSES = [("as the examples suggest", "auto"), ("any way up", "any"), ("upright only", "upright")]
 
 
-class PartsWidget(Container):
+class PartsWidget(Panel):
     """The examples and options, above the learned graph and where to find it."""
 
     def __init__(self, napari_viewer: ViewerModel) -> None:
@@ -108,11 +110,12 @@ class PartsWidget(Container):
             specimens, target = specimens_of(layer, image, layer.ndim > model.ndim), Target(layer)
             if not specimens:
                 raise ValueError(f"'{layer.name}' has no points.")
-            self.job.start(
-                lambda: found_layer(model, specimens, target),
-                lambda found: self._show(target, *found, len(specimens) * len(model.names)),
-                "Finding parts",
-            )
+
+            def done(found: tuple[np.ndarray, pd.DataFrame]) -> None:
+                self._show(target, *found, len(specimens) * len(model.names))
+                bring_into_view(self.viewer, layer)
+
+            self.job.start(lambda: found_layer(model, specimens, target), done, "Finding parts")
 
     def save(self, path: Path | None = None) -> None:
         """Write the model to a file, which is asked for if none is given."""

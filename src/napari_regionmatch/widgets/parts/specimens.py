@@ -15,7 +15,7 @@ from ...parts.model import GraphModel
 from ...parts.parts import Parts
 from ...parts.training import learn_graph, learn_regions
 from ...progress import report
-from ..common.inputs import candidates
+from ..common.inputs import offered
 from ..common.sources import DEPTH, LayerSource, Role, world_matrix
 
 FOUND_IN = "regionmatch_found_in"  # metadata: the unique id of the layer that parts were found in
@@ -48,7 +48,7 @@ class Specimen:
 
 def image_under(viewer: ViewerModel, layer: Layer) -> Layer | None:
     """The image that marks lie on: the one they were found in, or the nearest below that they fall inside."""
-    images = [image for image in candidates(viewer, Image) if image.ndim == layer.ndim]
+    images = [image for image in offered(viewer, Image) if image.ndim == layer.ndim]
     if own := [image for image in images if str(image.unique_id) == layer.metadata.get(FOUND_IN)]:
         return own[0]
     centre, place = layer.extent.world.mean(0), viewer.layers.index(layer)

@@ -32,28 +32,28 @@ def bind_keys(layer: Layer, session: Session) -> None:
     layer.bind_key("Escape", lambda _: session.arm(""), overwrite=True)
 
 
-def _neighbour(session: Session, step: int) -> int:
-    """The nearest row of another match in the order of review, wrapping round, or -1."""
-    rows = session.rows[::step]
-    rows = np.roll(rows, -np.argmax(rows == session.row)) if len(rows) else rows
-    return int(np.r_[rows[~np.isin(rows, session.match_rows)], -1][0])
-
-
 def _step(session: Session, step: int) -> None:
-    if (row := _neighbour(session, step)) >= 0:
+    if (row := session.neighbour(step)) >= 0:
+        session.keep_place(row)
         session.go_to(row)
 
 
-def _judge(session: Session, *, right: bool) -> None:
-    """Accept or reject the selected match. During a pass through the table, go on to the next."""
-    row, matching = _neighbour(session, 1), session.matching
-    following = session.listing.nodes[row]
-    if right:
-        session.edit(edits.accept(matching, session.listing.match_ids[session.row]))
-    else:
-        session.edit(edits.rule_out(matching, session.listing.nodes[session.match_rows]))
-    if session.stepping and row >= 0:
-        session.select_pair(*following)
+def _accept(session: Session) -> None:
+    session.edit(edits.accept(session.matching, session.listing.match_ids[session.row]))
+    if session.stepping:
+        _step(session, 1)
+
+
+def _reject(session: Session) -> None:
+    """Rule out the links in hand. What is left of their match comes up next, or else the following match."""
+    nodes, following = session.listing.nodes, session.neighbour(1)
+    rest = session.order.sorted(session.listing, np.setdiff1d(session.match_rows, session.rows_in_hand))
+    session.edit(edits.rule_out(session.matching, nodes[session.rows_in_hand]))
+    if len(rest):
+        session.select_pair(*nodes[rest[0]])
+    elif session.stepping and following >= 0:
+        session.select_pair(*nodes[following])
+        session.keep_place(session.row)
         session.stepped.emit()
 
 
@@ -100,10 +100,12 @@ ACTIONS = {
     "Accept": Action(
         "A",
         "This match is right: pin it.",
-        partial(_judge, right=True),
+        _accept,
         lambda s: s.matching.reliable and _is_linked(s),
     ),
-    "Reject": Action("R", "This match is wrong: rule it out.", partial(_judge, right=False), _is_linked),
+    "Reject": Action(
+        "R", "This link is wrong: rule it out. Of a split, click the mother to take all.", _reject, _is_linked
+    ),
     "Relink": Action(
         "L",
         "Click the right partner next, in place of the present one. Or just Shift-click it.",

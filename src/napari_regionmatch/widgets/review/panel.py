@@ -15,6 +15,7 @@ from ...io.exports import label_image
 from ...io.report import pose
 from ...layers.listing import SIDES, Listing
 from ...layers.placement import LayerPlacement
+from ...layers.wording import counted
 from ...matching.lineage import HEAT_MAPS
 from ...matching.result import KINDS, Matching
 from ...tree.links import among
@@ -124,6 +125,7 @@ class ReviewPanel(Container):
         self.table.doubleClicked.connect(lambda _: self.session.go_to(self.session.row))
         follow(view.arranged, self._on_arranged)
         follow(self.session.changed, self._on_changed)
+        follow(self.session.replaced, self.job.forget)
         follow(self.session.selected, self._on_selected)
         follow(self.session.refused, self._on_refused)
         self._on_arranged()
@@ -144,11 +146,11 @@ class ReviewPanel(Container):
         def done(result: tuple[Matching, Listing]) -> None:
             if self.session.context is None or self.session.matching is not matching:
                 raise ValueError("The matches were edited in the meantime. Press Re-solve again.")
-            self.session.edit(*result)
+            self.session.edit(*result, solved=True)
             self.view.rearrange()
-            gained = (~among(result[0].links, matching.links)).sum()
+            gained = (~among(result[0].links, np.r_[matching.links, matching.pinned])).sum()
             lost = (~among(matching.links, result[0].links)).sum()
-            self.job.say(f"Solved again: {gained} links are new, and {lost} are gone.")
+            self.job.say(f"Solved again. Besides your own, {counted(gained, 'link')} came and {lost} went.")
 
         self.job.start(work, done, "Solving again")
 
@@ -188,7 +190,6 @@ class ReviewPanel(Container):
         self.view.take_keys()
 
     def _switch(self) -> None:
-        self.job.say("")
         self.session.switch()
 
     def _ask_for_example(self) -> None:
@@ -208,6 +209,7 @@ class ReviewPanel(Container):
         self.job.say("Added two hidden Labels layers. Save them, or mend them and match them as masks.")
 
     def _on_row(self, row: int) -> None:
+        self.session.keep_place(row)
         self.session.select_pair(*self.session.listing.nodes[row])
         self.view.focus(only_if_hidden=True)
         self.view.take_keys()

@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from magicgui.types import FileDialogMode
-from magicgui.widgets import CheckBox, Container, SpinBox, show_file_dialog
+from magicgui.widgets import CheckBox, SpinBox, show_file_dialog
 from napari.components import ViewerModel
 from napari.layers import Image, Labels, Layer
 
@@ -18,12 +18,13 @@ from ..common.controls import ask_for_file, button, column, folded, follow_layer
 from ..common.inputs import LayerChoices, candidates
 from ..common.jobs import BackgroundJob, Message
 from ..common.own_layers import OwnLayers
+from ..common.panels import Panel
 from ..common.settings_form import SettingsForm
 from ..common.sources import DEPTH, LayerSource, could_be_movie
 from ..common.staleness import EditWatcher
 
 
-class SeriesWidget(Container):
+class SeriesWidget(Panel):
     """The choice of masks or images. The result is a stack of identities and a Tracks layer."""
 
     def __init__(self, napari_viewer: ViewerModel) -> None:

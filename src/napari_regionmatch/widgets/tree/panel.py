@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from magicgui.widgets import Container, Slider
+from magicgui.widgets import Slider
 from napari.components import ViewerModel
 from napari.layers import Image
 
@@ -16,9 +16,10 @@ from ...settings import Settings
 from ...tree.levels import levels
 from ...tree.tree import Tree
 from ..common.controls import button, column, folded, follow, follow_layers, unproxied
-from ..common.inputs import SideInput, candidates
+from ..common.inputs import SideInput, candidates, offered
 from ..common.jobs import BackgroundJob, Message
 from ..common.own_layers import OwnLayers, as_levels
+from ..common.panels import Panel
 from ..common.settings_form import SettingsForm
 from ..common.sources import LayerSource
 from ..common.staleness import EditWatcher
@@ -57,7 +58,7 @@ class TreeLevels:
         return [Recoloured(sparse, labels) for sparse in pyramid(leaves, leaves.ndim)]
 
 
-class TreeWidget(Container):
+class TreeWidget(Panel):
     """The choice of an image, and a slider through its tree's levels."""
 
     def __init__(self, napari_viewer: ViewerModel) -> None:
@@ -136,7 +137,7 @@ class TreeWidget(Container):
     def _on_layers(self, _: object = None) -> None:
         self.input.reset_choices()
         if self.input.main is None:
-            self.input.images.layers = candidates(self.viewer, Image)[-1:]
+            self.input.images.layers = (candidates(self.viewer, Image) or offered(self.viewer, Image))[-1:]
         self.input.ask()
         if _ROLE not in self.own:
             self.result, self.browser.visible = None, False

@@ -46,6 +46,7 @@ class ResultView:
         self.session.changed.connect(self.refresh)
         self.session.selected.connect(self._light)
         self.session.stepped.connect(self._on_step)
+        self.session.restored.connect(lambda: self.focus(only_if_hidden=True))
         self.session.refused.connect(self._on_refused)
         for event in (viewer.scene.camera.events, viewer.dims.events.point, viewer.layers.events.removed):
             event.connect(self._unsettle)
@@ -132,7 +133,7 @@ class ResultView:
         self.focus()
 
     def _on_refused(self, reason: str) -> None:
-        self.viewer.status = reason
+        self.viewer.status = reason  # until the mouse moves
 
     def _paint(self, seconds: float | None = None) -> None:
         self._next_turn.stop()

@@ -5,12 +5,14 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from napari.layers import Shapes
 from psygnal import Signal
 
 from ..._kernels import in_threads
 from ...layers.listing import SIDES, Listing
 from ...layers.outlines import Tracer
+from ...layers.review_order import ReviewOrder
 from ...matching import edits
 from ...matching.result import Matching
 from ...progress import report
@@ -18,6 +20,7 @@ from ...tree.tree import Tree
 from ..common.staleness import EditWatcher
 
 _UNDO_STEPS = 200
+_LEAST_SURE_FIRST = "confidence", True
 
 
 @dataclass(eq=False)
@@ -75,6 +78,18 @@ class Filters(NamedTuple):
     confidence: tuple[float, float] = (0, 1)
 
 
+class _State(NamedTuple):
+    """All that Undo brings back."""
+
+    context: ReviewContext
+    matching: Matching
+    order: ReviewOrder
+    places: dict[Filters, int]
+    picked: list[int]
+    side: int
+    by_node: bool
+
+
 class Session:
     """The state that the layers and the review panel both show.
 
@@ -82,6 +97,8 @@ class Session:
     ----------
     rows : int array
         The rows of `listing` that pass the filters, in the order of review: at first, least confident first.
+    order : ReviewOrder
+        It changes only when the user sorts the table, or solves again.
     picked : [int, int]
         The node in hand on each side, or -1.
     side : int
@@ -95,48 +112,57 @@ class Session:
     """
 
     changed = Signal()
+    replaced = Signal()  # the matching is another, unlike after a change of filters
     selected = Signal()
     stepped = Signal()
+    restored = Signal()
     refused = Signal(str)
     example_clicked = Signal(object)
 
     matching: Matching
     listing: Listing
+    order: ReviewOrder
 
     def __init__(self) -> None:
         self.context: ReviewContext | None = None
-        self.filters, self.order = Filters(), ("confidence", True)
+        self.filters = Filters()
         self.rows = np.empty(0, int)
         self.learned: Any = None
-        self._alone = False
+        self._alone = self._by_node = False
+        self._places: dict[Filters, int] = {}  # how far the pass through each list of rows has come
         self.picked, self.side, self.linking, self.stepping = [-1, -1], 0, "", False
-        self.past: deque[tuple[ReviewContext, Matching]] = deque(maxlen=_UNDO_STEPS)
-        self.future: list[tuple[ReviewContext, Matching]] = []
+        self.past: deque[_State] = deque(maxlen=_UNDO_STEPS)
+        self.future: list[_State] = []
 
     def open(self, context: ReviewContext, matching: Matching, listing: Listing | None = None) -> None:
         """Start on a new result. The last corrected one stays one undo away, so that no work is lost."""
         states = [*self.past, self._state()] if self.context else []
-        if self.context and self.context.twin:
-            states.insert(-1, (self.context.twin, self.context.twin.latest))
-        corrected = [state for state in states if len(state[1].pinned) or len(state[1].rejected)]
+        if self.context and (twin := self.context.twin) and _is_corrected(twin.latest):
+            order = _least_sure_first(Listing(twin.latest))
+            states.insert(-1, _State(twin, twin.latest, order, {}, [-1, -1], 0, False))
+        corrected = [state for state in states if _is_corrected(state.matching)]
         self.past, self.future = deque(corrected[-1:], _UNDO_STEPS), []
         context.inputs.changed.connect(self.filter)
         self._enter(context, matching, listing)
 
     def close(self) -> None:
         """Let go of the result and its history."""
-        del self.matching, self.listing
+        del self.matching, self.listing, self.order
         self.context, self.rows, self.picked = None, self.rows[:0], [-1, -1]
         self.past.clear()
         self.future.clear()
+        self.replaced.emit()
         self.changed.emit()
 
-    def edit(self, matching: Matching, listing: Listing | None = None) -> None:
-        """Take a corrected matching of the same trees, as one step that can be undone."""
+    def edit(self, matching: Matching, listing: Listing | None = None, *, solved: bool = False) -> None:
+        """Take a corrected matching of the same trees, as one step that can be undone.
+
+        One that is `solved` again has new confidences, so the review starts over from the least.
+        """
         assert self.context is not None
         self.past.append(self._state())
         self.future.clear()
-        self._enter(self.context, matching, listing)
+        self._enter(self.context, matching, listing, None if solved else self.order)
 
     def switch(self) -> None:
         """Go from the objects to the nested regions or back, each as it was left. It can be undone."""
@@ -149,20 +175,29 @@ class Session:
         """Take back the last correction or re-solve."""
         if self.past:
             self.future.append(self._state())
-            self._enter(*self.past.pop())
+            self._restore(self.past.pop())
 
     def redo(self) -> None:
         """Make again what `undo` took back."""
         if self.future:
             self.past.append(self._state())
-            self._enter(*self.future.pop())
+            self._restore(self.future.pop())
 
     def filter(self, **filters: Any) -> None:
         """Change some of the `Filters`, and list the rows that pass."""
         self.filters = self.filters._replace(**filters)
         if self.context:
-            self.rows = self.listing.ordered(self.listing.filtered(*self.filters), *self.order)
+            self.rows = self.order.sorted(self.listing, self.listing.filtered(*self.filters))
             self.changed.emit()
+
+    def sort(self, column: str, rising: bool) -> None:
+        """Order the rows by one of the table's columns, and start the review over."""
+        self.order, self._places = ReviewOrder.of(self.listing, self.values(column), rising), {}
+        self.filter()
+
+    def values(self, column: str) -> pd.Series:
+        """A column's value in every row."""
+        return self.listing.table[column]
 
     def rows_on_show(self, side: int) -> np.ndarray:
         """The rows to paint. Beside the unmatched of one side, the other shows whole, to offer partners."""
@@ -186,6 +221,14 @@ class Session:
         return self.listing.rows_in(self.listing.match_ids[self.row] if self.row >= 0 else 0)
 
     @property
+    def rows_in_hand(self) -> np.ndarray:
+        """The part of the selected match that was picked: one row, or all the links of a clicked region."""
+        rows = self.match_rows
+        if self._by_node:
+            return rows[self.listing.nodes[rows, self.side] == self.picked[self.side]]
+        return rows[rows == self.row]
+
+    @property
     def lit(self) -> list[np.ndarray]:
         """The nodes to light up on each side: the selected match, and whatever else is in hand."""
         nodes = np.r_[self.listing.nodes[self.match_rows], [self.picked]]
@@ -193,14 +236,14 @@ class Session:
 
     def select(self, side: int, node: int) -> None:
         """Pick up a node and its partner, or nothing if `node` is -1."""
-        row = self.listing.rows_of[side][node] if node >= 0 else -1
-        pair = self.listing.nodes[row] if row >= 0 else np.where(np.arange(2) == side, node, -1)
-        self.select_pair(*pair, side=side)
+        self._pick(side, node)
+        self.linking = ""
+        self.selected.emit()
 
     def select_pair(self, node_a: int, node_b: int, *, side: int | None = None, alone: bool = False) -> None:
         """Pick up two nodes. `alone` leaves their matches out of the selection."""
         self.picked, self.linking, self._alone = [int(node_a), int(node_b)], "", alone
-        self.side = int(node_a < 0) if side is None else side
+        self.side, self._by_node = int(node_a < 0) if side is None else side, False
         self.selected.emit()
 
     def reveal(self) -> None:
@@ -215,6 +258,19 @@ class Session:
         self.select_pair(*self.listing.nodes[row])
         self.reveal()
         self.stepped.emit()
+
+    def neighbour(self, step: int) -> int:
+        """The first row of the match after (1) or before (-1) the user's place, wrapping round, or -1."""
+        rows = self.rows[~np.isin(self.rows, self.match_rows)]
+        if not len(rows):
+            return -1
+        places = self.order.places(self.listing)[rows]
+        after = np.searchsorted(places, self._places.get(self.filters, -1), "right")
+        return int(rows[np.searchsorted(places, places[(after - (step < 0)) % len(rows)])])
+
+    def keep_place(self, row: int) -> None:
+        """Have Next and Back go on from this row. A look at another region does not lose the place."""
+        self._places[self.filters] = int(self.order.places(self.listing)[row])
 
     def adopt(self, model: Any) -> None:
         """Use learned weights from now on, or with None the method's own."""
@@ -244,20 +300,63 @@ class Session:
             except ValueError as error:
                 self.refused.emit(str(error))
                 return
-            self.picked, self._alone = pair, False
             self.edit(linked)
+            self.select_pair(*pair, side=self.side)
 
-    def _state(self) -> tuple[ReviewContext, Matching]:
+    def _pick(self, side: int, node: int) -> None:
+        row = self.listing.rows_of[side][node] if node >= 0 else -1
+        pair = self.listing.nodes[row] if row >= 0 else np.where(np.arange(2) == side, node, -1)
+        self.picked, self.side, self._alone, self._by_node = pair.tolist(), side, False, True
+
+    def _state(self) -> _State:
         assert self.context is not None
-        return self.context, replace(self.matching)  # a copy without its cached table
+        matching = replace(self.matching)  # a copy without its cached table
+        return _State(
+            self.context, matching, self.order, dict(self._places), self.picked, self.side, self._by_node
+        )
 
-    def _enter(self, context: ReviewContext, matching: Matching, listing: Listing | None = None) -> None:
+    def _restore(self, state: _State) -> None:
+        """Go back to a state, and to where the user was. The table stays sorted as it is."""
+        order = state.order if _sorting(state.order) == _sorting(self.order) else None
+        self._enter(state.context, state.matching, None, order, state)
+        self.reveal()
+        self.restored.emit()
+
+    def _enter(
+        self,
+        context: ReviewContext,
+        matching: Matching,
+        listing: Listing | None = None,
+        order: ReviewOrder | None = None,
+        state: _State | None = None,
+    ) -> None:
         self.matching, self.listing, self.linking = matching, listing or Listing(matching), ""
         context.latest = matching
+        sorting = _sorting(self.order) if context is self.context else _LEAST_SURE_FIRST
         if context is not self.context:
             self.context, self.picked, self.side = context, [-1, -1], 0
             self.filters = Filters(self.listing.fullest_level())
         elif self.filters.level is not None and self.filters.level not in self.listing.levels:
             self.filters = self.filters._replace(level=self.listing.fullest_level())
+        if state is not None:
+            self._places, self.picked, self.side, self._by_node = state[3:]
+        if order is None:
+            order, self._places = ReviewOrder.of(self.listing, self.values(sorting[0]), sorting[1]), {}
+        self.order, self._alone = order, False
+        if self.row < 0 or self.listing.nodes[self.row].tolist() != self.picked:  # the two have parted
+            self._pick(self.side, self.picked[self.side])
+        self.replaced.emit()
         self.filter()
         self.selected.emit()
+
+
+def _sorting(order: ReviewOrder) -> tuple[str, bool]:
+    return order.column, order.rising
+
+
+def _least_sure_first(listing: Listing) -> ReviewOrder:
+    return ReviewOrder.of(listing, listing.table["confidence"], True)
+
+
+def _is_corrected(matching: Matching) -> bool:
+    return bool(len(matching.pinned) or len(matching.rejected))

@@ -14,6 +14,7 @@ from ...layers.outlines import Tracer
 from ...layers.placement import LayerPlacement
 from ...matching.lineage import HEAT_MAPS
 from ...matching.result import Matching
+from ..common.panels import open_panel
 from .arrangement import NAMES
 from .painter import MAX_OUTLINES
 from .result_view import METADATA, ResultView
@@ -74,7 +75,7 @@ def show(
     view.session.open(context, matching)
     view.finish()
     if panel and isinstance(view.viewer, napari.Viewer):
-        view.viewer.window.add_plugin_dock_widget("napari-regionmatch", "Match regions")[0].show()
+        open_panel(view.viewer, "Match regions")
         QApplication.processEvents()  # the panel narrows the canvas
         view.fit()
     if arrangement is not None:
@@ -87,7 +88,7 @@ def opened_series(series: Series) -> list[tuple[Any, ...]]:
     """What the file reader returns for a series: in a window, its widget adds the layers."""
     if (viewer := napari.current_viewer()) is None:
         return list(SeriesStacks.usual(series).layers())
-    viewer.window.add_plugin_dock_widget("napari-regionmatch", "Match a series")[1].open(series)
+    open_panel(viewer, "Match a series").open(series)
     return [(None,)]
 
 

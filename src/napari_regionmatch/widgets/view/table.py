@@ -45,6 +45,7 @@ class MatchTable(QTableView):
         header.setHighlightSections(False)
         header.setSortIndicator(_NAMES.index("confidence"), Qt.SortOrder.AscendingOrder)
         self.setSortingEnabled(True)
+        self._model.sortable = True
         self.selectionModel().selectionChanged.connect(self._on_selection)
 
     def refill(self) -> None:
@@ -86,7 +87,7 @@ class MatchTable(QTableView):
 class _Model(QAbstractTableModel):
     def __init__(self, session: Session) -> None:
         super().__init__()
-        self._session, self.rows = session, session.rows
+        self._session, self.rows, self.sortable = session, session.rows, False
 
     def rowCount(self, parent: QModelIndex | None = None) -> int:
         return len(self.rows)
@@ -110,6 +111,5 @@ class _Model(QAbstractTableModel):
         return "" if pd.isna(value) else f"{value:.2f}" if name == "confidence" else str(value)
 
     def sort(self, column: int, order: Qt.SortOrder = Qt.SortOrder.AscendingOrder) -> None:
-        if (wanted := (_NAMES[column], order == Qt.SortOrder.AscendingOrder)) != self._session.order:
-            self._session.order = wanted
-            self._session.filter()
+        if self._session.context is not None and self.sortable:
+            self._session.sort(_NAMES[column], order == Qt.SortOrder.AscendingOrder)
