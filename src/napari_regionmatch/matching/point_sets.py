@@ -9,10 +9,11 @@ from ..problem import Problem
 from ..registration.judge import Refusal
 from ..settings import Settings
 from ..tree.links import no_links
-from ..tree.points import as_points, tree_of_points
+from ..tree.points import as_points, tree_of_points, typical_gap
 from .engine import settle
 
 _FEW = 50  # fewer points cannot tell a deformed copy from luck
+_FAR = 10  # times a set's extent from the other's corner, past which they share no frame
 
 
 def match_points(
@@ -71,6 +72,11 @@ def _with_copies(pairs: np.ndarray, copies_a: np.ndarray, copies_b: np.ndarray) 
 
 
 def _match(a: np.ndarray, b: np.ndarray, rotate: bool, mirror: bool) -> np.ndarray:
+    corner = np.minimum(a.min(0), b.min(0))
+    if any((points - corner).max() > _FAR * np.ptp(points, axis=0).max() for points in (a, b)):
+        a, b = (points - points.min(0) for points in (a, b))
+        a, b, corner = a / typical_gap(a), b / typical_gap(b), 0
+    a, b = ((points - corner) / typical_gap(a) for points in (a, b))
     settings = Settings(mirror=mirror, mergers=False, rotation_invariant=rotate)
     problem = Problem.whole(tree_of_points(a), tree_of_points(b), settings)
     found = settle(replace(problem, related=len(a) < _FEW))

@@ -6,7 +6,7 @@ from ..registration.objects.cloud import Cloud
 from ..registration.objects.propagation import Propagator
 from ..registration.objects.triangle_hashing import Seeds, TriangleIndex, turned
 from ..registration.transforms import Affine, fit_similarity, tilt
-from ..tree.points import tree_of_points
+from ..tree.points import tree_of_points, typical_gap
 
 UPRIGHT = np.radians(40)  # a specimen that is turned by more lies another way up
 _SEEDS = 3000  # that are screened, and as many again for every `_CROWD` points
@@ -42,7 +42,10 @@ def search_frames(
     """Up to `count` frames that lay `places` on some of the distinct `points`, the likeliest first."""
     if min(len(places), len(points)) < 3:
         return []
-    a, b = (Cloud(tree_of_points(side), np.arange(len(side))) for side in (places, points))
+    a, b = (
+        Cloud(tree_of_points((side - side.min(0)) / typical_gap(side)), np.arange(len(side)))
+        for side in (places, points)
+    )
     seeds, propagator = _seeds(a, b, rotate, mirror), Propagator(a, b)
     frames: list[Affine] = []
     for k in np.argsort(-propagator.screen(seeds), kind="stable")[: _TRIES * count]:

@@ -13,6 +13,7 @@ from .neighbours import nearest
 from .tree import Tree
 
 MAX_POINTS = 200_000
+_LEAST_SIZE = 5e-7
 _SAMPLE = 5000  # points whose neighbours give the typical distance
 
 
@@ -22,10 +23,20 @@ def tree_of_points(
     """(n, ndim) points as the nodes 0 to n - 1. `sizes` are areas, or volumes, in their coordinates."""
     ndim, spacing = points.shape[1], spacing or (1.0,) * points.shape[1]
     pitch = typical_gap(points * spacing)
+    check_precision(points, pitch / max(spacing))
     moments = round_moments(points, spacing, pitch, sizes)
     margin = np.outer([-1, 1], pitch / 2 / np.array(spacing))
     box = np.array([points.min(0), points.max(0)]) + margin if len(points) else np.zeros((2, ndim)) + margin
     return tree_without_pixels(moments, box, known="centres" if sizes is None else "sizes")
+
+
+def check_precision(points: np.ndarray, size: float) -> None:
+    """Second moments lose objects of this `size` to rounding, if they are tiny or very far out."""
+    if size < _LEAST_SIZE * np.abs(points).max(initial=1):
+        raise ValueError(
+            f"The objects are only about {size:.2g} apart, at coordinates up to {np.abs(points).max():.2g}. "
+            "Give them in a finer unit, from an origin near the specimen, and without far strays."
+        )
 
 
 def tree_without_pixels(moments: Moments, box: np.ndarray, **fields: Any) -> Tree:

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from .._kernels import kernel
 from .moments import Moments
-from .points import tree_without_pixels
+from .points import check_precision, tree_without_pixels
 from .tree import Tree, ranges
 
 
@@ -45,6 +45,7 @@ def tree_of_polygons(polygons: np.ndarray, spacing: tuple[float, ...]) -> Tree:
     starts, stops, owners = edges_of(polygons)
     centres = shapely.get_coordinates(shapely.centroid(polygons))[:, ::-1]
     p, q, areas = starts - centres[owners], stops - centres[owners], shapely.area(polygons)
+    check_precision(centres, float(np.median(areas)) ** 0.5 if len(areas) else 1.0)
     cross = p[:, 1] * q[:, 0] - p[:, 0] * q[:, 1]
     covariance = np.empty((len(polygons), 2, 2))
     for i, j in np.ndindex(2, 2):

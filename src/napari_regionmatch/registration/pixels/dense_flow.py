@@ -137,7 +137,7 @@ def follow(pose: PixelPose) -> DenseFlow:
     a, b = pose.a, pose.b
     if np.prod(a.extent + 1) * pose.affine.scale ** len(a.unit) > _MUCH_WIDER * np.prod(b.extent + 1):
         return follow(pose.inverse).inverse(a.extent)  # spend the grid on the narrower field
-    flow, proved = rigid_flow(pose.affine, 0), np.full(2, -np.inf)
+    flow, proved, reached = rigid_flow(pose.affine, 0), -np.inf, False
     pairs = level_pairs(a, b, pose.affine.scale, _MOST_VOXELS)
     for level_a, level_b in pairs:
         wide_enough = min(level_a.valid.shape[-2:]) >= _NARROWEST and level_a.size <= _COARSEST * pose.size
@@ -146,13 +146,13 @@ def follow(pose: PixelPose) -> DenseFlow:
             step = level_a.voxel * _STEP * max(crowding, 1) ** (1 / len(a.unit))
             finer = _settled(flow.on_grid(step, a.extent), level_a, level_b, pose.sign)
             # Fine detail that the two do not share leads the flow astray, and coarser levels then agree less.
-            agreement = np.array([_agreement(finer, replace(pose, size=k * pose.size)) for k in (1, 2)])
-            if (agreement < proved).any():
+            agreement = _agreement(finer, replace(pose, size=pose.size * (1 if reached else 2)))
+            if agreement < proved:
                 break
-            if level_a.size <= pose.size and proved[0] == -np.inf:
-                proved[0] = _KEPT_AGREEMENT * agreement[0]
-            if level_a.size <= 2 * pose.size and agreement[1] > 0:
-                proved[1] = max(proved[1], _KEPT_AGREEMENT * agreement[1])
+            if not reached and level_a.size <= pose.size:
+                proved, reached = _KEPT_AGREEMENT * _agreement(finer, pose), True
+            elif not reached and level_a.size <= 2 * pose.size and agreement > 0:
+                proved = _KEPT_AGREEMENT * agreement
             flow = finer
     return flow if flow.precision.size > 1 else flow.on_grid(a.extent / 2 + 1, a.extent)
 
