@@ -88,14 +88,6 @@ def small_matching():
     return rm.Matching(a, b, pairs, np.array([0.99, 0.8, 0.9, 0.3]))
 
 
-def press(widget, where=None):
-    """Click a magicgui or Qt widget, in its middle unless told where."""
-    native = getattr(widget, "native", widget)
-    QApplication.processEvents()
-    assert native.isVisible() and native.isEnabled()
-    QTest.mouseClick(native, Qt.MouseButton.LeftButton, pos=where or native.rect().center())
-
-
 def menu(viewer, command, title):
     """Run a panel's entry in the Plugins menu, and give it."""
     get_app_model().commands.execute_command(f"napari-regionmatch.{command}").result()

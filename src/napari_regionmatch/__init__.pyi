@@ -13,7 +13,9 @@ from .io.exports import export as export
 from .io.images import read_image as read_image
 from .io.measurements import measured_table as measured_table
 from .matching.edits import accept as accept
+from .matching.edits import confirm_unmatched as confirm_unmatched
 from .matching.edits import join as join
+from .matching.edits import lift as lift
 from .matching.edits import reject as reject
 from .matching.edits import relink as relink
 from .matching.learning.learned_weights import LearnedWeights as LearnedWeights

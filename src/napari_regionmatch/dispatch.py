@@ -96,7 +96,7 @@ def resolve(
     weights = learned_weights(model, matching.settings, a.n_masks, b.n_masks)
     allowed = allowed_nodes(a, roi_a, "roi_a"), allowed_nodes(b, roi_b, "roi_b")
     problem = Problem(a, b, matching.settings, *allowed, matching.pinned, matching.rejected, weights)
-    return replace(solve(problem), metadata=matching.metadata)
+    return replace(solve(problem.without(matching.pinned_unmatched)), metadata=matching.metadata)
 
 
 def learned_weights(model: Weighted | None, settings: Settings, *mask_counts: int) -> dict[str, float]:

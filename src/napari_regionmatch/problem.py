@@ -58,6 +58,8 @@ class Problem:
         The sides have been swapped, so that `a` is the user's B.
     priors : dict
         For each mask, what the rest of a series suggests.
+    pinned_unmatched : (U, 2) int array
+        Objects that must stay without a partner, each beside a -1. `without` sets it.
     evidence : callable or None
         The log odds that other frames add to pairs of regions. It takes the user's A first.
     """
@@ -74,6 +76,7 @@ class Problem:
     backward: bool = False
     priors: dict[int, Prior] = field(default_factory=dict)
     evidence: Callable[[Regions, Regions], np.ndarray] | None = None
+    pinned_unmatched: np.ndarray = field(default_factory=no_links)
 
     def log_odds(self, a: Regions, b: Regions) -> np.ndarray | float:
         """The `evidence` for pairing each region of `a` with that of `b`."""
@@ -94,6 +97,14 @@ class Problem:
         """With no region of interest, pins or rejections."""
         return cls(a, b, settings, np.ones(len(a), bool), np.ones(len(b), bool), weights=weights or {})
 
+    def without(self, unmatched: np.ndarray) -> "Problem":
+        """With the objects that are known to have no partner left out of the search."""
+        a, b = (
+            allowed & ~np.isin(np.arange(len(allowed)), nodes)
+            for allowed, nodes in zip((self.allowed_a, self.allowed_b), unmatched.T)
+        )
+        return replace(self, allowed_a=a, allowed_b=b, pinned_unmatched=unmatched)
+
     def swapped(self) -> "Problem":
         return replace(
             self,
@@ -103,6 +114,7 @@ class Problem:
             allowed_b=self.allowed_a,
             pinned=self.pinned[:, ::-1],
             rejected=self.rejected[:, ::-1],
+            pinned_unmatched=self.pinned_unmatched[:, ::-1],
             backward=not self.backward,
             priors={level: prior.swapped() for level, prior in self.priors.items()},
         )

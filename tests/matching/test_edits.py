@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import napari_regionmatch as rm
-from napari_regionmatch.matching.edits import carried_over
+from napari_regionmatch.matching.edits import carried_over, with_decisions_of
 from napari_regionmatch.samples import cell_pair
 
 
@@ -100,3 +100,52 @@ def test_freed_objects_are_undecided_and_the_others_keep_their_confidence(matchi
     assert alone(rm.relink(matching, 3, 12)) == {14: 0.8}
     assert alone(rm.relink(rm.relink(matching, 1, 14), 1, 11)) == {3: 0.9, 14: 0.5}
     assert alone(matching) == {3: 0.9, 14: 0.8}
+
+
+def test_one_link_of_a_split_can_be_rejected(matching):
+    assert state(rm.reject(matching, 2, label_b=12)) == [{(1, 11), (2, 13)}, set(), {(2, 12)}]
+    with pytest.raises(ValueError, match="no such link of B 11"):
+        rm.reject(matching, 2, label_b=11)
+
+
+def test_the_record_lists_every_decision_and_each_can_be_lifted(matching):
+    reviewed = rm.confirm_unmatched(rm.reject(rm.accept(matching, 2), 1), label_b=14)
+    assert list(reviewed.table()) == list(matching.table())
+    assert reviewed.table(review=True).fillna(0)[
+        ["label_a", "label_b", "confidence", "review"]
+    ].values.tolist() == [
+        [2, 12, 1, "accepted"],
+        [2, 13, 1, "accepted"],
+        [1, 0, 0, "rejected"],
+        [3, 0, 0, ""],
+        [0, 11, 0, "rejected"],
+        [0, 14, 1, "confirmed"],
+    ]
+    assert rm.measured_table(reviewed).columns[-1] == "review" and "review" not in rm.measured_table(matching)
+    assert reviewed.decisions()["decision"].tolist() == ["rejected", "confirmed", "accepted", "accepted"]
+    for row in reviewed.decisions().itertuples():
+        reviewed = rm.lift(reviewed, row.label_a, row.label_b, level=row.level)
+    assert reviewed.decisions().empty and reviewed.table()["confidence"].max() == 0.5
+    with pytest.raises(ValueError, match="no decision"):
+        rm.lift(reviewed, 1, 11)
+
+
+def test_a_link_and_a_confirmed_loss_displace_each_other(matching):
+    lost = rm.confirm_unmatched(rm.accept(matching, 2), label_a=2)
+    assert state(lost) == [{(1, 11)}, set(), {(2, 12), (2, 13)}]
+    assert not len(rm.relink(lost, 2, 14).pinned_unmatched)
+    with pytest.raises(ValueError, match="either label_a or label_b"):
+        rm.confirm_unmatched(matching, 1, 11)
+
+
+@pytest.mark.parametrize("side", "ab")
+def test_a_confirmed_loss_outlasts_saving_solving_and_new_trees(side, tmp_path):
+    sample = cell_pair(shape=(256, 256))
+    found = rm.match(rm.build_tree(labels=sample.labels_a), rm.build_tree(labels=sample.labels_b))
+    row, column = found.table().query("kind == 'one-to-one'").iloc[0], f"label_{side}"
+    lost = rm.lift(rm.confirm_unmatched(found, **{column: row[column]}), row.label_a, row.label_b)
+    lost.save(tmp_path / "x")
+    solved = rm.resolve(with_decisions_of([rm.load(tmp_path / "x")], found))
+    own = solved.table(review=True).query(f"{column} == {row[column]}")
+    assert own[["kind", "confidence", "review"]].values.tolist() == [[f"only-{side}", 1, "confirmed"]]
+    assert (row.label_a, row.label_b) in state(rm.resolve(rm.lift(solved, **{column: row[column]})))[0]

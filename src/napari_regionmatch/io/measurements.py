@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from ..matching.record import count_decisions
 from ..matching.result import Matching
 from ..tree.moments import Moments
 from ..tree.tree import Tree
@@ -23,6 +24,8 @@ def measured_table(
     as_typed: bool = False,
 ) -> pd.DataFrame:
     """`matching.table()` with the size, position and intensity of both sides, in physical units.
+
+    A result that was corrected has the column `review` last.
 
     Parameters
     ----------
@@ -44,6 +47,8 @@ def measured_table(
             tree, np.unique(nodes[nodes >= 0]), unit, own, id_column, channels, name=name, as_typed=as_typed
         )
         parts.append(measured.reindex(nodes).reset_index(drop=True).add_suffix(f"_{side}"))
+    if count_decisions(matching):
+        parts.append(matching.table(review=True)[["review"]])
     return pd.concat(parts, axis=1)
 
 

@@ -7,6 +7,7 @@ import pandas as pd
 
 from ..tree.links import among, no_links
 from ..tree.tree import Tree
+from .record import DECISIONS, count_decisions
 from .result import UNDECIDED, Matching
 
 
@@ -15,9 +16,17 @@ def accept(matching: Matching, match_id: int) -> Matching:
     return _pin(matching, _links_of(matching, match_id))
 
 
-def reject(matching: Matching, match_id: int) -> Matching:
-    """Remove a match's links, and rule them out."""
-    return rule_out(matching, _links_of(matching, match_id))
+def reject(
+    matching: Matching, match_id: int, *, label_a: int | str | None = None, label_b: int | str | None = None
+) -> Matching:
+    """Remove a match's links, and rule them out. Of a split or a merge, a label takes only its own."""
+    links = _links_of(matching, match_id)
+    for side, (tree, label) in enumerate(((matching.tree_a, label_a), (matching.tree_b, label_b))):
+        if label is not None:
+            links = links[(tree.ids_of(links[:, side]) == label).to_numpy(bool)]
+            if not len(links):
+                raise ValueError(f"Match {match_id} has no such link of {'AB'[side]} {label}.")
+    return rule_out(matching, links)
 
 
 def relink(matching: Matching, label_a: int | str, label_b: int | str, *, level: int = -1) -> Matching:
@@ -33,9 +42,58 @@ def join(matching: Matching, label_a: int | str, label_b: int | str, *, level: i
     return link_nodes(matching, *_nodes(matching, label_a, label_b, level), alone=False)
 
 
+def confirm_unmatched(
+    matching: Matching, label_a: int | str | None = None, label_b: int | str | None = None, *, level: int = -1
+) -> Matching:
+    """Confirm that an object of A is really lost, or that one of B is really new. Name one of the two.
+
+    Its confidence becomes 1, any links of it are ruled out, and `resolve` gives it no partner.
+    """
+    if pd.isna(label_a) == pd.isna(label_b):
+        raise ValueError("Name one object: give either label_a or label_b.")
+    return pin_unmatched(matching, np.array([_nodes(matching, label_a, label_b, level)]))
+
+
+def lift(
+    matching: Matching, label_a: int | str | None = None, label_b: int | str | None = None, *, level: int = -1
+) -> Matching:
+    """Take back the decision on a pair, or the confirmation of one object: a row of `Matching.decisions`.
+
+    The links stay as they are, until `resolve` weighs them afresh.
+    """
+    lifted = lift_nodes(matching, np.array([_nodes(matching, label_a, label_b, level)]))
+    if count_decisions(lifted) == count_decisions(matching):
+        raise ValueError(f"There is no decision on label_a={label_a}, label_b={label_b} to lift.")
+    return lifted
+
+
+def pin_unmatched(matching: Matching, lone: np.ndarray) -> Matching:
+    """`confirm_unmatched`, for rows of a node and -1."""
+    for tree, nodes in zip((matching.tree_a, matching.tree_b), lone.T):
+        if (tree.mask_index[nodes[nodes >= 0]] < 0).any():
+            raise ValueError("Only the objects of a mask can be confirmed to have no partner.")
+    freed = rule_out(matching, _sharing_a_node(np.r_[matching.links, matching.pinned], lone))
+    return replace(freed, pinned_unmatched=np.unique(np.r_[matching.pinned_unmatched, lone], axis=0))
+
+
+def lift_nodes(matching: Matching, pairs: np.ndarray) -> Matching:
+    """`lift`, for rows of nodes. What was certain only by the user's word becomes undecided."""
+    kept = {name: (x := getattr(matching, name))[~among(x, pairs)] for name in DECISIONS.values()}
+    unpinned = among(matching.links, pairs[among(pairs, matching.pinned)])
+    lifted = replace(matching, confidence=np.where(unpinned, UNDECIDED, matching.confidence), **kept)
+    if matching.unmatched is None:
+        return lifted
+    a, b = (chances.copy() for chances in matching.unmatched)
+    for chances, nodes in zip((a, b), pairs[among(pairs, matching.pinned_unmatched)].T):
+        chances[nodes[nodes >= 0]] = np.nan_to_num(chances[nodes[nodes >= 0]], nan=UNDECIDED)
+    return replace(lifted, unmatched=(a, b))
+
+
 def link_nodes(matching: Matching, node_a: int, node_b: int, *, alone: bool) -> Matching:
     """`relink` (alone) or `join`, for the trees' nodes instead of their labels."""
     a, b, pair = matching.tree_a, matching.tree_b, np.array([[node_a, node_b]])
+    if pair.min() < 0:
+        raise ValueError("A link needs a region on each side.")
     if any(tree.n_masks and tree.mask_index[node] < 0 for tree, node in ((a, node_a), (b, node_b))):
         raise ValueError("Only the objects of a mask can be linked, not its background or a group of them.")
     if a.n_masks == b.n_masks and a.mask_index[node_a] != b.mask_index[node_b]:
@@ -70,7 +128,26 @@ def carried_over(pairs: np.ndarray, earlier: Matching, tree_a: Tree, tree_b: Tre
     moved = np.c_[
         _same_regions(earlier.tree_a, pairs[:, 0], tree_a), _same_regions(earlier.tree_b, pairs[:, 1], tree_b)
     ]
-    return moved[(moved >= 0).all(1)]
+    return np.where(pairs < 0, -1, moved)[((moved >= 0) | (pairs < 0)).all(1)]
+
+
+def with_decisions_of(earlier: list[Matching], start: Matching) -> Matching:
+    """`start` with those decisions of earlier results that still apply. A pin overrules the others."""
+    pinned, rejected, lone = (
+        np.vstack(
+            [
+                getattr(start, name),
+                *(carried_over(getattr(x, name), x, start.tree_a, start.tree_b) for x in earlier),
+            ]
+        )
+        for name in ("pinned", "rejected", "pinned_unmatched")
+    )
+    return replace(
+        start,
+        pinned=np.unique(pinned, axis=0),
+        rejected=rejected[~among(rejected, pinned)],
+        pinned_unmatched=lone[~among(lone, _sharing_a_node(lone, pinned))],
+    )
 
 
 def _same_regions(old: Tree, nodes: np.ndarray, new: Tree) -> np.ndarray:
@@ -83,10 +160,12 @@ def _same_regions(old: Tree, nodes: np.ndarray, new: Tree) -> np.ndarray:
 
 
 def _pin(matching: Matching, pairs: np.ndarray) -> Matching:
+    lone = matching.pinned_unmatched
     pinned = replace(
         matching,
         pinned=np.unique(np.r_[matching.pinned, pairs], axis=0),
         rejected=matching.rejected[~among(matching.rejected, pairs)],
+        pinned_unmatched=lone[~among(lone, _sharing_a_node(lone, pairs))],
     )
     if not matching.reliable:  # it stays without links: the pins are only a start for `resolve`
         return pinned
@@ -117,5 +196,6 @@ def _links_of(matching: Matching, match_id: int) -> np.ndarray:
     return links
 
 
-def _nodes(matching: Matching, label_a: int | str, label_b: int | str, level: int) -> tuple[int, int]:
-    return matching.tree_a.nodes([label_a], level)[0], matching.tree_b.nodes([label_b], level)[0]
+def _nodes(matching: Matching, label_a: int | str | None, label_b: int | str | None, level: int) -> list[int]:
+    sides = (matching.tree_a, label_a), (matching.tree_b, label_b)
+    return [-1 if pd.isna(label) else tree.nodes([label], level)[0] for tree, label in sides]

@@ -12,16 +12,17 @@ from .._files import FilePath
 from ..problem import Problem
 from ..registration.mapping import Mapping
 from ..settings import Settings
-from ..tree.links import joined_sets, no_links
+from ..tree.links import among, joined_sets, no_links
 from ..tree.tree import Tree
 from .lineage import lineage_table
+from .record import DECISIONS, decision_table, review_states
 from .storage import Fields, digests, read_fields, write_fields
 from .unmatched_patches import UnmatchedPatch, find_patches
 
 KINDS = ("one-to-one", "split", "merge", "many-to-many", "only-a", "only-b")
 UNDECIDED = 0.5  # the chance that an object has no partner, until its candidates are weighed
 
-Corrections = frozenset[tuple[str, int, int]]  # "pinned" or "rejected", with the labels in A and in B
+Corrections = frozenset[tuple[str, int, int]]  # a field of `Matching`, with the labels in A and in B
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -43,6 +44,8 @@ class Matching:
     settings : Settings
     pinned, rejected : (P, 2) int arrays
         The pairs of nodes that the user confirmed, or ruled out.
+    pinned_unmatched : (U, 2) int array
+        The objects that the user confirmed to have no partner: a node of A and -1, or -1 and a node of B.
     metadata : dict
         Plain JSON values that are saved with the result. Exports use `name_a`, `name_b`, and `unit_a`
         and `unit_b`, the units of the trees' spacing.
@@ -66,6 +69,7 @@ class Matching:
     metadata: dict[str, Any] = field(default_factory=dict)
     unmatched: tuple[np.ndarray, np.ndarray] | None = None
     warning: str = ""
+    pinned_unmatched: np.ndarray = field(default_factory=no_links)
 
     @classmethod
     def answer(cls, problem: Problem, **found: Any) -> "Matching":
@@ -74,7 +78,7 @@ class Matching:
         if chances := found.get("unmatched"):
             allowed = problem.allowed_a, problem.allowed_b
             found["unmatched"] = tuple(np.where(*side, np.nan) for side in zip(allowed, chances))
-        return cls(problem.a, problem.b, **known, **found)
+        return cls(problem.a, problem.b, pinned_unmatched=problem.pinned_unmatched, **known, **found)
 
     def __repr__(self) -> str:
         return f"<Matching: {self.summary()}>"
@@ -121,15 +125,26 @@ class Matching:
             sentences.append(f"Expect {self.expected_wrong:.1f} of the {len(self.links)} links to be wrong")
         return ". ".join(sentences + self._describe_patches(in_field=False) + self.cautions() * cautions)
 
-    def table(self, *, nodes: bool = False) -> pd.DataFrame:
+    def table(self, *, nodes: bool = False, review: bool = False) -> pd.DataFrame:
         """One row per link, and one per unmatched object of the user's masks.
 
         The columns are `match_id`, `label_a`, `label_b`, `kind`, `confidence`, `parent_match_id` and
         `level`. `level` is 0 for the coarsest mask, or for the coarsest natural level of A's image.
         The `confidence` of an unmatched object is the chance that it truly has no partner.
         With `nodes`, the columns `node_a` and `node_b` give the trees' nodes too, -1 for none.
+        With `review`, the column `review` has the user's decision on each row, or is empty: a link is
+        `accepted`, and an object without a partner is `confirmed` as such, or had a link `rejected`.
         """
-        return self._rows.copy() if nodes else self._rows.drop(columns=["node_a", "node_b"])
+        rows = self._rows.assign(review=review_states(self, self._rows)) if review else self._rows
+        return rows.copy() if nodes else rows.drop(columns=["node_a", "node_b"])
+
+    def decisions(self) -> pd.DataFrame:
+        """One row for each of the user's decisions, with `label_a`, `label_b`, `level` and `decision`.
+
+        A pair is `accepted` or `rejected`, and one object alone is `confirmed` to have no partner.
+        `level` is that of the masks, or -1 without any.
+        """
+        return decision_table(self).drop(columns=["node_a", "node_b"])
 
     def lineage(self) -> pd.DataFrame:
         """One row for each object of B that has a partner: the `child`, and its `parent` in A.
@@ -252,13 +267,15 @@ class Matching:
         ids = np.zeros(count + 1, np.int64)
         ids[pd.unique(groups[order])] = np.arange(1, count + 1)
         chances_a, chances_b = self.unmatched or (np.full(len(a), np.nan), np.full(len(b), np.nan))
+        confidence = np.r_[self.confidence, chances_a[lone_a], chances_b[lone_b]]
+        confidence[among(np.c_[node_a, node_b], self.pinned_unmatched)] = 1
         rows = pd.DataFrame(
             {
                 "match_id": ids[groups],
                 "label_a": a.ids_of(node_a),
                 "label_b": b.ids_of(node_b),
                 "kind": np.array(KINDS, object)[kinds[groups]],
-                "confidence": np.r_[self.confidence, chances_a[lone_a], chances_b[lone_b]],
+                "confidence": confidence,
                 "parent_match_id": pd.arrays.IntegerArray(ids[parents[groups]], parents[groups] < 0),
                 "level": levels.astype(np.int64),
                 "node_a": node_a,
@@ -291,10 +308,10 @@ def fingerprints(matching: Matching) -> tuple[str, str, str]:
 
 def corrections(matching: Matching) -> Corrections:
     """The user's decisions, by label, so that those of two results can be compared."""
-    a, b = matching.tree_a.labels, matching.tree_b.labels
+    a, b = np.r_[matching.tree_a.labels, -1], np.r_[matching.tree_b.labels, -1]
     return frozenset(
         (kind, int(a[node_a]), int(b[node_b]))
-        for kind in ("pinned", "rejected")
+        for kind in DECISIONS.values()
         for node_a, node_b in getattr(matching, kind)
     )
 
@@ -310,6 +327,7 @@ def swapped(found: Matching) -> Matching:
         unmatched=found.unmatched and found.unmatched[::-1],
         pinned=found.pinned[:, ::-1],
         rejected=found.rejected[:, ::-1],
+        pinned_unmatched=found.pinned_unmatched[:, ::-1],
     )
 
 

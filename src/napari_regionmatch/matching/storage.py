@@ -17,6 +17,7 @@ import numpy as np
 from .._files import FilePath, read_archive, write_archive
 from ..registration.mapping import DisplacementField, Mapping
 from ..settings import Settings
+from ..tree.links import no_links
 from ..tree.storage import read_tree, tree_arrays
 from ..tree.tree import Tree
 
@@ -54,6 +55,9 @@ def read_match(header: dict[str, Any], arrays: Arrays, a: Tree, b: Tree, prefix:
     pairs = {name: arrays[prefix + name] for name in _PAIRS}
     if not all(((nodes >= 0) & (nodes < [len(a), len(b)])).all() for nodes in pairs.values()):
         raise ValueError("its links do not fit its trees.")
+    lone = pairs["pinned_unmatched"] = arrays.get(f"{prefix}pinned_unmatched", no_links())
+    if not ((lone.min(1) == -1) & (lone.max(1) >= 0) & (lone < [len(a), len(b)]).all(1)).all():
+        raise ValueError("its unmatched objects do not fit its trees.")
     unmatched = None
     if f"{prefix}a/unmatched" in arrays:
         unmatched = tuple(
@@ -114,6 +118,8 @@ def match_header(result: Fields) -> dict[str, Any]:
 
 def _link_arrays(result: Fields) -> dict[str, np.ndarray]:
     unmatched = dict(zip(("a/unmatched", "b/unmatched"), result["unmatched"] or ()))
+    if len(result["pinned_unmatched"]):
+        unmatched["pinned_unmatched"] = result["pinned_unmatched"]
     return {name: result[name] for name in (*_PAIRS, "confidence")} | unmatched
 
 

@@ -116,6 +116,7 @@ class SeriesSolver:
         """With the settings and the corrections that the pair has so far."""
         problem = Problem.whole(self.trees[pair[0]], self.trees[pair[1]], self.settings, self.weights)
         if known := self.matchings.get(pair):
+            problem = problem.without(known.pinned_unmatched)
             return replace(problem, settings=known.settings, pinned=known.pinned, rejected=known.rejected)
         steps = [self.matchings.get((k, k + 1)) for k in range(*pair)]
         in_place = all(step.settings.tracking for step in steps if step)
@@ -170,7 +171,10 @@ class SeriesSolver:
             _, rows_i, rows_j = np.intersect1d(first.links[i, 1], second.links[j, 0], return_indices=True)
             i, j = i[rows_i], j[rows_j]
             links = np.c_[first.links[i, 0], second.links[j, 1]]
-            free = ~(among(links, problem.rejected) | _touch(links, problem.pinned))
+            free = ~(
+                among(links, problem.rejected)
+                | _touch(links, np.r_[problem.pinned, problem.pinned_unmatched])
+            )
             if best is None or free.sum() > len(best.links):
                 confidence = (first.confidence[i] * second.confidence[j])[free]
                 mapping = chained(first.mapping, second.mapping)

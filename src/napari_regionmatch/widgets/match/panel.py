@@ -17,11 +17,12 @@ from ..._kernels import in_threads
 from ...collection.objects import NO_OBJECTS, model_for_regions, objects_first, objects_of
 from ...dispatch import resolve, why_inapplicable
 from ...layers.listing import SIDES, Listing
+from ...layers.wording import counted
 from ...matching import edits
 from ...matching.cosegmentation.joint_cut import checked_size
+from ...matching.record import count_decisions
 from ...matching.result import Matching
 from ...settings import Settings
-from ...tree.links import among, no_links
 from ..common.controls import FileChoice, ask_for_file, button, column, folded, follow, row
 from ..common.inputs import LayerChoices, SideInput, guess_sides
 from ..common.jobs import BackgroundJob
@@ -121,7 +122,7 @@ class MatchWidget(Panel):
             inputs = EditWatcher(layer for source in sources for layer in source.layers)
 
             def work() -> _Opened:
-                start = _with_corrections(_starting_point(sources, settings, pins), earlier)
+                start = edits.with_decisions_of(earlier, _starting_point(sources, settings, pins))
                 knowledge: dict[str, Any] = {
                     f"roi_{side}": inside(shapes, tree)
                     for side, shapes, tree in zip("ab", outlines, (start.tree_a, start.tree_b))
@@ -262,8 +263,8 @@ class MatchWidget(Panel):
         self.session.open(*result)
         if result[0].twin and not result[0].on_masks:
             note = f"{NO_OBJECTS} {note}".strip()
-        if corrections := len(result[1].pinned) + len(result[1].rejected):
-            note = f"Held to {corrections} pinned or rejected pairs. {note}".strip()
+        if corrections := count_decisions(result[1]):
+            note = f"Held to {counted(corrections, 'correction')}. {note}".strip()
         if note:
             self.job.say(note)
 
@@ -295,21 +296,13 @@ def _starting_point(sources: list[LayerSource], settings: Settings, pins: np.nda
     return Matching(a, b, settings=settings, pinned=pinned, metadata=metadata)
 
 
-def _with_corrections(start: Matching, earlier: list[Matching]) -> Matching:
-    """With those corrections of earlier results that still apply."""
-    trees = start.tree_a, start.tree_b
-    pinned = np.vstack([start.pinned, *(edits.carried_over(x.pinned, x, *trees) for x in earlier)])
-    rejected = np.vstack([no_links(), *(edits.carried_over(x.rejected, x, *trees) for x in earlier)])
-    return replace(start, pinned=np.unique(pinned, axis=0), rejected=rejected[~among(rejected, pinned)])
-
-
 def _first_view(context: ReviewContext, size: float | None, model: Any, earlier: list[Matching]) -> _Opened:
     """What to open: this result or, if it is on images, its objects, which become its twin."""
     knowledge = context.knowledge | {"model": model}
     if objects := objects_of(context.latest, size, **knowledge):
         shown = objects_first(context.latest, objects, size)
-        objects = _with_corrections(objects, earlier)
-        if len(objects.pinned) or len(objects.rejected):
+        objects = edits.with_decisions_of(earlier, objects)
+        if count_decisions(objects):
             objects = resolve(objects, **knowledge)
         context.twin = ReviewContext.of(objects, knowledge=knowledge, inputs=context.inputs, twin=context)
         context = context.twin if shown else context

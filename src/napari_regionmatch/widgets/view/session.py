@@ -14,6 +14,7 @@ from ...layers.listing import SIDES, Listing
 from ...layers.outlines import Tracer
 from ...layers.review_order import ReviewOrder
 from ...matching import edits
+from ...matching.record import count_decisions
 from ...matching.result import Matching
 from ...progress import report
 from ...tree.tree import Tree
@@ -137,10 +138,10 @@ class Session:
     def open(self, context: ReviewContext, matching: Matching, listing: Listing | None = None) -> None:
         """Start on a new result. The last corrected one stays one undo away, so that no work is lost."""
         states = [*self.past, self._state()] if self.context else []
-        if self.context and (twin := self.context.twin) and _is_corrected(twin.latest):
+        if self.context and (twin := self.context.twin) and count_decisions(twin.latest):
             order = _least_sure_first(Listing(twin.latest))
             states.insert(-1, _State(twin, twin.latest, order, {}, [-1, -1], 0, False))
-        corrected = [state for state in states if _is_corrected(state.matching)]
+        corrected = [state for state in states if count_decisions(state.matching)]
         self.past, self.future = deque(corrected[-1:], _UNDO_STEPS), []
         context.inputs.changed.connect(self.filter)
         self._enter(context, matching, listing)
@@ -356,7 +357,3 @@ def _sorting(order: ReviewOrder) -> tuple[str, bool]:
 
 def _least_sure_first(listing: Listing) -> ReviewOrder:
     return ReviewOrder.of(listing, listing.table["confidence"], True)
-
-
-def _is_corrected(matching: Matching) -> bool:
-    return bool(len(matching.pinned) or len(matching.rejected))
