@@ -101,12 +101,23 @@ class Clones(Cloud):
     def field(self) -> np.ndarray:
         return self.cells.field
 
+    @property
+    def size_step(self) -> float:
+        """How coarsely log radii are known, where they only count the cells; else 0."""
+        return np.log(2) / self.tree.ndim / 2 if self.tree.known == "centres" else 0.0
+
     @cached_property
     def log_density(self) -> np.ndarray:
         """Of clones of each one's size, against its own weight. It includes the chance of that size."""
-        steps = np.log(self.radii / self.radii.min()) / _SIZE_WINDOW
-        counts = np.convolve(np.bincount(steps.astype(int), self.weights), [0.25, 0.5, 0.25])[1:-1]
-        of_size = counts[steps.astype(int)] / _SIZE_WINDOW / len(self.cells)
+        sizes = np.log(self.radii / self.radii.min())
+        if self.size_step:
+            distinct, steps = np.unique(sizes.round(6), return_inverse=True)
+            kernel = np.exp(log_density((distinct[:, None] - distinct) ** 2, self.size_step**2, 1))
+            of_size = (kernel @ np.bincount(steps, self.weights))[steps] / len(self.cells)
+        else:
+            steps = (sizes / _SIZE_WINDOW).astype(int)
+            counts = np.convolve(np.bincount(steps, self.weights), [0.25, 0.5, 0.25])[1:-1]
+            of_size = counts[steps] / _SIZE_WINDOW / len(self.cells)
         around = self.broods @ self.cells.log_density / np.diff(self.broods.indptr)
         return around + np.log(of_size / self.weights) - log_density(np.zeros(1), ANY_SIZE, 1)
 

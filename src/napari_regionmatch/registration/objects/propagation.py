@@ -28,6 +28,7 @@ _STEPS = 50_000  # objects between chances to cancel
 # How partners are expected to differ until the first pairs tell: in pitches, and against strangers.
 _FIRST_MISS, _SIZE_KEPT, _SHAPE_KEPT = 0.16, 0.3, 0.4
 _OF_CLONES = np.array([0.1, 0.06]) ** 2  # position and log radius: among so many, a loose fit says nothing
+_FINEST = 1e-4
 _SNUG = 2.5  # nats for the typical pair
 
 
@@ -112,6 +113,7 @@ def _targets(a: Cloud, b: Cloud) -> Targets:
     if isinstance(b, Clones):
         # A clone's size says how many cells it has, and so much about its shape.
         chance[1] = min(chance[1], max(map(shape_variance_by_size, (a, b.cells))))
+        chance[1] *= 1 if b.tree.known == "shapes" else _FINEST  # single cells would all look alike
         chance[0], guess = ANY_SIZE, np.r_[_OF_CLONES, _SHAPE_KEPT * chance[1]]
     else:
         chance = np.minimum(chance, np.maximum(*map(neighbour_variances, (a, b))))
@@ -128,6 +130,7 @@ def _targets(a: Cloud, b: Cloud) -> Targets:
         field=b.field,
         chance=chance,
         guess=guess,
+        least_size=b.size_step**2 + _FINEST if isinstance(b, Clones) else _FINEST,
     )
 
 

@@ -57,6 +57,7 @@ class Targets(NamedTuple):
     field: np.ndarray
     chance: np.ndarray  # the variances of size and shape between strangers
     guess: np.ndarray  # those of position, in pitches, size and shape between partners
+    least_size: float  # the variance of size below which no estimate is believed
 
 
 class Front(NamedTuple):
@@ -247,7 +248,7 @@ def _pair(
 
     found, freedom, unit = totals[FOUND], ndim * (ndim + 1) // 2 - 1, zoom * a.pitch**2
     position = (noise * (1 + 0.3 * max(front.reach[here] - 1, 0) ** 2 / stiffness) + 0.01**2) * unit
-    size = min((totals[SIZE] + 2 * b.guess[1]) / (found + 2) + 1e-4, b.chance[0])
+    size = min((totals[SIZE] + 2 * b.guess[1]) / (found + 2) + b.least_size, b.chance[0])
     form = min((totals[SHAPE] + 2 * b.guess[2]) / (found + 2) + 1e-4, b.chance[1])
     expected = a.log_radii[here] + 0.5 * math.log(zoom) + totals[BIAS] / (found + 2)
     for i in range(ndim):
