@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from ._kernels import in_threads
 from .matching.default_weights import kind_of
 from .matching.result import Matching, swapped
-from .problem import Problem, allowed_nodes, as_tree
+from .problem import Problem, allowed_nodes, as_tree, checked_landmarks
 from .settings import Settings
 from .tree.instances import refuse_classes
 from .tree.links import no_links
@@ -32,6 +32,7 @@ def match(
     model: Weighted | None = None,
     pinned: ArrayLike | None = None,
     rejected: ArrayLike | None = None,
+    landmarks: ArrayLike | None = None,
     roi_a: ArrayLike | None = None,
     roi_b: ArrayLike | None = None,
     settings: Settings | None = None,
@@ -48,6 +49,9 @@ def match(
     pinned, rejected : (K, 2) or (K, 3) arrays, optional
         Rows of `label_a, label_b` that must, or must not, be linked. With nested masks, a third column
         gives the level; without it the finest is meant.
+    landmarks : (points_a, points_b), optional
+        Two (K, ndim) arrays of pixels: places of A, and the same places in B. They start the search for the
+        pose, and the map is bent through them. If nothing else agrees, the result has a `warning`.
     roi_a, roi_b : boolean arrays, optional
         Only regions that lie mostly inside are matched.
     settings : Settings, optional
@@ -73,6 +77,7 @@ def match(
         _node_pairs(tree_a, tree_b, pinned, "pinned"),
         _node_pairs(tree_a, tree_b, rejected, "rejected"),
         learned_weights(model, settings, tree_a.n_masks, tree_b.n_masks),
+        landmarks=checked_landmarks(landmarks, tree_a, tree_b),
     )
     return solve(problem)
 
@@ -81,12 +86,14 @@ def resolve(
     matching: Matching,
     *,
     model: Weighted | None = None,
+    landmarks: ArrayLike | None = None,
     roi_a: ArrayLike | None = None,
     roi_b: ArrayLike | None = None,
 ) -> Matching:
     """Match the same trees again, holding to the corrections, so that their effect spreads.
 
-    `model`, `roi_a` and `roi_b` are as for `match`.
+    `model`, `landmarks`, `roi_a` and `roi_b` are as for `match`. The result's own landmarks hold unless
+    others are given; `landmarks=()` drops them.
 
     Examples
     --------
@@ -96,7 +103,9 @@ def resolve(
     weights = learned_weights(model, matching.settings, a.n_masks, b.n_masks)
     allowed = allowed_nodes(a, roi_a, "roi_a"), allowed_nodes(b, roi_b, "roi_b")
     problem = Problem(a, b, matching.settings, *allowed, matching.pinned, matching.rejected, weights)
-    return replace(solve(problem.without(matching.pinned_unmatched)), metadata=matching.metadata)
+    known = checked_landmarks(matching.landmarks if landmarks is None else landmarks, a, b)
+    problem = replace(problem, landmarks=known).without(matching.pinned_unmatched)
+    return replace(solve(problem), metadata=matching.metadata)
 
 
 def learned_weights(model: Weighted | None, settings: Settings, *mask_counts: int) -> dict[str, float]:
@@ -128,6 +137,8 @@ def solve(problem: Problem) -> Matching:
             refuse_classes(tree, name)
         elif not tree.has_pixels or tree.overlaps is not None:
             raise ValueError(f'method="appearance" needs images or masks, and {name} is neither.')
+    if problem.n_landmarks and problem.settings.method != "layout":
+        raise ValueError("Landmarks are for one specimen seen twice: similar objects have no one map.")
     if _fingerprint(problem.a) <= _fingerprint(problem.b):
         return _run(problem)
     return swapped(_run(problem.swapped()))

@@ -40,6 +40,10 @@ class Prior(NamedTuple):
 APPEARANCE_NODES = 100
 
 
+def no_landmarks() -> np.ndarray:
+    return np.empty((2, 0, 0))
+
+
 @dataclass(frozen=True, eq=False)
 class Problem:
     """Two trees, the settings, and what the user already knows.
@@ -62,6 +66,8 @@ class Problem:
         Objects that must stay without a partner, each beside a -1. `without` sets it.
     evidence : callable or None
         The log odds that other frames add to pairs of regions. It takes the user's A first.
+    landmarks : (2, K, ndim) array
+        Pixels of `a`, and those of `b` that they are.
     """
 
     a: Tree
@@ -77,6 +83,11 @@ class Problem:
     priors: dict[int, Prior] = field(default_factory=dict)
     evidence: Callable[[Regions, Regions], np.ndarray] | None = None
     pinned_unmatched: np.ndarray = field(default_factory=no_links)
+    landmarks: np.ndarray = field(default_factory=no_landmarks)
+
+    @property
+    def n_landmarks(self) -> int:
+        return self.landmarks.shape[1]
 
     def log_odds(self, a: Regions, b: Regions) -> np.ndarray | float:
         """The `evidence` for pairing each region of `a` with that of `b`."""
@@ -115,6 +126,7 @@ class Problem:
             pinned=self.pinned[:, ::-1],
             rejected=self.rejected[:, ::-1],
             pinned_unmatched=self.pinned_unmatched[:, ::-1],
+            landmarks=self.landmarks[::-1],
             backward=not self.backward,
             priors={level: prior.swapped() for level, prior in self.priors.items()},
         )
@@ -126,6 +138,27 @@ def as_tree(image: Tree | ArrayLike | None, settings: Settings, **inputs: Any) -
         return image
     max_nodes = settings.max_nodes or (APPEARANCE_NODES if settings.method == "appearance" else None)
     return build_tree(image, max_nodes=max_nodes, segmenter=settings.segmenter, **inputs)
+
+
+def checked_landmarks(landmarks: ArrayLike | None, a: Tree, b: Tree) -> np.ndarray:
+    """(2, K, ndim) from the user's `(points_a, points_b)`."""
+    wanted = f"landmarks must be (points_a, points_b): two arrays of one shape, (K, {a.ndim})"
+    try:
+        pixels = np.array(() if landmarks is None else landmarks, float)
+    except (ValueError, TypeError):
+        raise ValueError(f"{wanted}.") from None
+    if not pixels.size:
+        return no_landmarks()
+    if pixels.ndim != 3 or pixels.shape[::2] != (2, a.ndim):
+        raise ValueError(f"{wanted}. Together they have the shape {pixels.shape}.")
+    for name, tree, points in zip("AB", (a, b), pixels):
+        inside = (points >= -1) & (points <= tree.shape) if tree.has_pixels else np.isfinite(points)
+        if len(outside := np.flatnonzero(~inside.all(1))):
+            raise ValueError(
+                f"Landmark {outside[0] + 1} lies outside {name}, at {points[outside[0]].round(1).tolist()}. "
+                f"Landmarks are in pixels, rows before columns, and {name} has the shape {tree.shape}."
+            )
+    return pixels
 
 
 def allowed_nodes(tree: Tree, roi: ArrayLike | None, name: str) -> np.ndarray:

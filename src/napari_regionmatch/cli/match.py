@@ -29,6 +29,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             metavar="A:B",
             help=f"ids that {verb} be linked, such as 3:17; or a table with label_a and label_b",
         )
+    known.add_argument(
+        "--landmarks",
+        type=Path,
+        metavar="FILE",
+        help="places that correspond: a table of pixels with y_a, x_a, y_b and x_b, or BigWarp's, B moving",
+    )
     options.add_objects(parser, "ab")
     add_results(parser)
     options.add_axes(parser, "ab")
@@ -44,14 +50,16 @@ def run(args: argparse.Namespace) -> None:
         FileSource(image, labels, FilePart.parse(**part), *options.evidence_from(args, side))
         for side, (image, labels, part) in zip("ab", options.sides_from(args))
     )
-    if not (args.pin or args.reject) and (a.exceeds(SLIDE_PIXELS) or b.exceeds(SLIDE_PIXELS)):
+    if not (args.pin or args.reject or args.landmarks) and (
+        a.exceeds(SLIDE_PIXELS) or b.exceeds(SLIDE_PIXELS)
+    ):
         if args.object_size is not None or a.evidence or b.evidence:
             raise ValueError("Whole slides take no object size, maps or alternatives. Try a coarser --level.")
         say("These are whole slides: matching tile by tile.")
         slide.run(args)
         return
     job, out = job_from(args), folder_from(args)
-    pair = FilePair(a, b, args.table_a, args.table_b, _pairs(args.pin), _pairs(args.reject))
+    pair = FilePair(a, b, args.table_a, args.table_b, _pairs(args.pin), _pairs(args.reject), args.landmarks)
     out.check([*job.files, *job.object_files(pair)], pair.corrections)
     matching = match_pair(pair, job)
     objects = pair_objects(matching, pair, job)

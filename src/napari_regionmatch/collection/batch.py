@@ -222,6 +222,7 @@ def _fingerprints(pair: FilePair, job: JobOptions, checksums: dict[Path, tuple[s
     tables = [path and checksums[path][1] for path in (pair.table_a, pair.table_b)]
     settings = asdict(job.settings_for(pair.a, pair.b))
     hints = [job.object_size, *(name for source in (pair.a, pair.b) for name, _ in source.evidence)]
+    hints += [checksums[pair.landmarks][1]] if pair.landmarks else []
     return (
         _digest([files, parts, pair.pinned, pair.rejected, settings, weights, *filter(None, hints)]),
         _digest([tables, job.id_column, sorted(job.names)]),

@@ -20,7 +20,7 @@ _FILES = {"image": "image", "labels": "labels", "label": "labels", "masks": "lab
 _COLUMNS = {  # as they may be typed, and what they mean
     **{f"{typed}_{side}": f"{meant}_{side}" for typed, meant in _FILES.items() for side in "ab"},
     **{side: f"image_{side}" for side in "ab"},
-    **{name: name for name in ("name", "table_a", "table_b")},
+    **{name: name for name in ("name", "table_a", "table_b", "landmarks")},
     **{name + s: name + s for name in ("boundaries", "foreground", "alternatives") for s in ("_a", "_b")},
     **{name + side: name + side for name in _PART for side in ("", "_a", "_b")},
 }
@@ -79,7 +79,7 @@ def pairs_in_table(path: Path, part_a: dict[str, str], part_b: dict[str, str]) -
         notes = {name: row[name] for name in others}
         try:
             a, b = source(row, "a", part_a), source(row, "b", part_b)
-            pair = FilePair(a, b, one(row, "table_a"), one(row, "table_b"))
+            pair = FilePair(a, b, one(row, "table_a"), one(row, "table_b"), landmarks=one(row, "landmarks"))
             entries.append(BatchEntry(row.get("name") or f"{_title(a)}--{_title(b)}", pair, "", notes))
         except ValueError as error:
             entries.append(

@@ -7,10 +7,11 @@ from pathlib import Path
 from .._kernels import in_threads
 from ..dispatch import Weighted, match
 from ..io.exports import EXPORTS, OBJECT_FILES, Objects, export_names, write_exports
+from ..io.landmarks import count_landmarks, read_landmarks
 from ..io.measurements import measured_table
 from ..io.outputs import ResultFolder
 from ..io.sources import FileSource, pair_metadata
-from ..matching.result import Corrections, Matching
+from ..matching.result import Corrections, Matching, landmark_corrections
 from ..settings import Settings
 from .objects import finds_objects, model_for_regions, objects_first, objects_of
 
@@ -27,14 +28,16 @@ class FilePair:
     table_b: Path | None = None
     pinned: Rows = ()
     rejected: Rows = ()
+    landmarks: Path | None = field(default=None, repr=False)  # a batch names folders by the repr
 
     @property
     def paths(self) -> list[Path]:
-        return [*self.a.paths, *self.b.paths, *filter(None, [self.table_a, self.table_b])]
+        return [*self.a.paths, *self.b.paths, *filter(None, [self.table_a, self.table_b, self.landmarks])]
 
     @property
     def corrections(self) -> Corrections:
-        return frozenset((kind, a, b) for kind in ("pinned", "rejected") for a, b, *_ in getattr(self, kind))
+        pairs = {(kind, a, b) for kind in ("pinned", "rejected") for a, b, *_ in getattr(self, kind)}
+        return landmark_corrections(count_landmarks(self.landmarks) if self.landmarks else 0) | pairs
 
 
 @dataclass(frozen=True)
@@ -90,7 +93,10 @@ def match_pair(pair: FilePair, job: JobOptions) -> Matching:
     metadata = pair_metadata(about_a, about_b, job.settings)
     settings = job.settings_for(pair.a, pair.b)
     model = model_for_regions(job.model, settings, a.n_masks, b.n_masks)
-    found = match(a, b, settings=settings, model=model, pinned=pair.pinned, rejected=pair.rejected)
+    landmarks = read_landmarks(pair.landmarks, Matching(a, b, metadata=metadata)) if pair.landmarks else None
+    found = match(
+        a, b, settings=settings, model=model, pinned=pair.pinned, rejected=pair.rejected, landmarks=landmarks
+    )
     return replace(found, metadata=metadata)
 
 

@@ -8,8 +8,9 @@ import numpy as np
 from ..problem import Problem
 from ..progress import report
 from ..registration.judge import Refusal
+from ..registration.landmarks import Landmarks, stray_warning, through_landmarks
 from ..registration.mapping import Mapping
-from ..registration.painting import painted_problem, regridded
+from ..registration.painting import moved_landmarks, painted_problem, regridded
 from ..registration.plane_spacing import with_plane_spacing
 from ..registration.register import Registration, register
 from ..tree.links import among
@@ -51,13 +52,18 @@ def match_layout(problem: Problem, registration: Registration | None = None) -> 
     if isinstance(outcome, Refusal):
         return Matching.answer(problem, reason=outcome.value)
     last, decision, warning = outcome
+    mapping = replace(last.mapping(decision), spacing_a=grid.a.spacing, spacing_b=grid.b.spacing)
+    if grid.n_landmarks:
+        mapping = through_landmarks(mapping, landmarks := Landmarks.of(grid))
+        if (strays := stray_warning(mapping, landmarks)) not in warning:
+            warning = f"{warning}. {strays}".lstrip(". ")
     found = Matching.answer(
         replace(grid, settings=problem.settings),
         links=decision.links,
         confidence=decision.confidence,
         unmatched=decision.unmatched,
         score=decision.score,
-        mapping=replace(last.mapping(decision), spacing_a=grid.a.spacing, spacing_b=grid.b.spacing),
+        mapping=mapping,
         warning=warning,
     )
     return unpainted(found, problem.a, problem.b)
@@ -72,6 +78,7 @@ def unpainted(found: Matching, a: Tree, b: Tree) -> Matching:
         tree_a=a,
         tree_b=b,
         mapping=found.mapping and regridded(found.mapping, (found.tree_a, found.tree_b), (a, b)),
+        landmarks=moved_landmarks(found.landmarks, (found.tree_a, found.tree_b), (a, b)),
         unmatched=found.unmatched and (found.unmatched[0][: len(a)], found.unmatched[1][: len(b)]),
     )
 
@@ -92,7 +99,8 @@ def settle(
         if settled or not len(decision.chosen) or not (following := current.following(decision)):
             break
         current, earlier = following, decision.links
-    if not len(decision.links) and found.flow is None:  # pixels prove a map even where no regions agree
+    # Pixels prove a map even where no regions agree, and landmarks give one.
+    if not len(decision.links) and found.flow is None and not problem.n_landmarks:
         return Refusal.NO_PAIRS
     decision = with_exchanges(decision, current.candidates, problem)
     return Outcome(current, decision.tempered(problem, *current.trust(decision)), found.warning)

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from .._files import FilePath
-from ..problem import Problem
+from ..problem import Problem, no_landmarks
 from ..registration.mapping import Mapping
 from ..settings import Settings
 from ..tree.links import among, joined_sets, no_links
@@ -54,6 +54,8 @@ class Matching:
         NaN for the others, and for those outside the region of interest.
     warning : str
         What to know before trusting the links, such as that the pose rests on pins alone.
+    landmarks : (2, K, ndim) array
+        The pixels of A, and of B, that the user gave as the same places.
     """
 
     tree_a: Tree
@@ -70,11 +72,12 @@ class Matching:
     unmatched: tuple[np.ndarray, np.ndarray] | None = None
     warning: str = ""
     pinned_unmatched: np.ndarray = field(default_factory=no_links)
+    landmarks: np.ndarray = field(default_factory=no_landmarks)
 
     @classmethod
     def answer(cls, problem: Problem, **found: Any) -> "Matching":
         """What was `found` for a problem, with its trees, settings and corrections."""
-        known = {name: getattr(problem, name) for name in ("settings", "pinned", "rejected")}
+        known = {name: getattr(problem, name) for name in ("settings", "pinned", "rejected", "landmarks")}
         if chances := found.get("unmatched"):
             allowed = problem.allowed_a, problem.allowed_b
             found["unmatched"] = tuple(np.where(*side, np.nan) for side in zip(allowed, chances))
@@ -313,7 +316,12 @@ def corrections(matching: Matching) -> Corrections:
         (kind, int(a[node_a]), int(b[node_b]))
         for kind in DECISIONS.values()
         for node_a, node_b in getattr(matching, kind)
-    )
+    ) | landmark_corrections(matching.landmarks.shape[1])
+
+
+def landmark_corrections(count: int) -> Corrections:
+    """Landmarks count by their numbers: a run that is given as many again loses none."""
+    return frozenset(("landmark", k, k) for k in range(count))
 
 
 def swapped(found: Matching) -> Matching:
@@ -328,6 +336,7 @@ def swapped(found: Matching) -> Matching:
         pinned=found.pinned[:, ::-1],
         rejected=found.rejected[:, ::-1],
         pinned_unmatched=found.pinned_unmatched[:, ::-1],
+        landmarks=found.landmarks[::-1],
     )
 
 

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from .._files import FilePath, read_archive, write_archive
+from ..problem import checked_landmarks
 from ..registration.mapping import DisplacementField, Mapping
 from ..settings import Settings
 from ..tree.links import no_links
@@ -69,6 +70,7 @@ def read_match(header: dict[str, Any], arrays: Arrays, a: Tree, b: Tree, prefix:
         "tree_b": b,
         "confidence": arrays[f"{prefix}confidence"].reshape(len(pairs["links"])),
         "unmatched": unmatched,
+        "landmarks": checked_landmarks(arrays.get(f"{prefix}landmarks"), a, b),
         "score": header["score"],
         "reason": header["reason"],
         "warning": str(header.get("warning", "")),
@@ -118,9 +120,8 @@ def match_header(result: Fields) -> dict[str, Any]:
 
 def _link_arrays(result: Fields) -> dict[str, np.ndarray]:
     unmatched = dict(zip(("a/unmatched", "b/unmatched"), result["unmatched"] or ()))
-    if len(result["pinned_unmatched"]):
-        unmatched["pinned_unmatched"] = result["pinned_unmatched"]
-    return {name: result[name] for name in (*_PAIRS, "confidence")} | unmatched
+    given = [name for name in ("pinned_unmatched", "landmarks") if result[name].size]
+    return {name: result[name] for name in (*_PAIRS, "confidence", *given)} | unmatched
 
 
 def _mapping_arrays(mapping: Mapping | None) -> dict[str, np.ndarray]:

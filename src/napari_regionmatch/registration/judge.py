@@ -62,7 +62,7 @@ class Hypothesis(ABC):
     snug : bool
         It fits closely at nearly every site, so a site that it leaves unexplained counts against it.
     pins : int
-        How many of the user's pins it keeps.
+        How many of the user's pins and landmarks it keeps.
     """
 
     evidence: float = 0.0

@@ -16,6 +16,7 @@ from .transforms import Affine, fit_affine
 # Anchors in each local fit, and a cost by which a stiffer map wins a near tie: pairs confirm the map that
 # chose them.
 _WINDOWS = {10: 1.09, 20: 1.05, 40: 1.02}
+SUPPLEST = min(_WINDOWS)
 _RIDGE = {2: 0.02, 3: 0.1}
 _TRIED = 400  # anchors on which the windows are compared
 _INLIERS = 0.8
@@ -118,6 +119,14 @@ def owners(warps: Sequence[Warp], places: np.ndarray) -> np.ndarray:
     return np.argmin([nearest(warp.index, places, 1)[0][:, 0] for warp in warps], axis=0)
 
 
+def landings(warps: Sequence[Warp], places: np.ndarray) -> np.ndarray:
+    """Where each place lands, by the map of its piece."""
+    landed, pieces = np.empty_like(places), owners(warps, places)
+    for k, warp in enumerate(warps):
+        landed[pieces == k] = warp(places[pieces == k])
+    return landed
+
+
 def as_mapping(
     warps: Sequence[Warp],
     a: Tree,
@@ -147,9 +156,7 @@ def as_field(warps: Sequence[Warp], a: Tree, b: Tree, pitch: float) -> Displacem
     while np.prod(shape := np.ceil(extent / step).astype(int) + 1) > budget:
         step *= 1.2
     pixels = origin + np.indices(shape).reshape(a.ndim, -1).T * step
-    landed, pieces = np.empty_like(pixels), owners(warps, pixels * a.spacing)
-    for k, warp in enumerate(warps):
-        landed[pieces == k] = warp.at(pixels[pieces == k] * a.spacing)[0] / b.spacing
+    landed = landings(warps, pixels * a.spacing) / b.spacing
     return DisplacementField(affine, step, (landed - Affine(affine)(pixels)).reshape(*shape, a.ndim), origin)
 
 

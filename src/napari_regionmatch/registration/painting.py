@@ -33,7 +33,13 @@ def painted_problem(problem: Problem) -> Problem:
         )
 
     return replace(
-        problem, a=a, b=b, allowed_a=allowed_a, allowed_b=allowed_b, evidence=problem.evidence and evidence
+        problem,
+        a=a,
+        b=b,
+        allowed_a=allowed_a,
+        allowed_b=allowed_b,
+        evidence=problem.evidence and evidence,
+        landmarks=moved_landmarks(problem.landmarks, (problem.a, problem.b), (a, b)),
     )
 
 
@@ -63,6 +69,13 @@ def regridded(mapping: Mapping, old: tuple[Tree, Tree], new: tuple[Tree, Tree]) 
         *(new[0].shape, new[1].shape),
         *(new[0].spacing, new[1].spacing),
     )
+
+
+def moved_landmarks(landmarks: np.ndarray, old: tuple[Tree, Tree], new: tuple[Tree, Tree]) -> np.ndarray:
+    """`regridded` for landmarks."""
+    if not landmarks.size:
+        return landmarks
+    return np.array([change(points) for change, points in zip(map(_change, old, new), landmarks)])
 
 
 def _change(old: Tree, new: Tree) -> Affine:

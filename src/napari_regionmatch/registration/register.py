@@ -1,6 +1,7 @@
 """`register`: ask each source of transforms in turn, the cheapest first, until the judge accepts one."""
 
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -11,7 +12,8 @@ from ..tree.build import build_tree
 from ..tree.links import linked_groups, no_links
 from ..tree.points import on_equal_terms
 from .judge import Accepted, Refusal, judge
-from .moving_least_squares import Warp
+from .landmarks import LANDMARKS_ALONE, Landmarks
+from .moving_least_squares import SUPPLEST, Warp, landings, owners
 from .objects.cloud import Cloud
 from .objects.object_pose import ObjectPose
 from .objects.object_search import search_objects
@@ -31,7 +33,8 @@ class Piece(NamedTuple):
     """A piece of tissue that moved as one, with the weighted anchors that its map is fitted to.
 
     `nodes` are the nodes of A at the anchors' `sources`. A `given` map leaves things about where they are, so
-    that it holds far from its anchors too.
+    that it holds far from its anchors too. `window` is as for `Warp.fit`. A `fixed` map is never refitted,
+    since chance pairs would only bend it.
     """
 
     nodes: np.ndarray
@@ -41,9 +44,11 @@ class Piece(NamedTuple):
     jacobian: np.ndarray
     probability: float = 1.0
     given: bool = False
+    window: int | None = None
+    fixed: bool = False
 
     def warp(self) -> Warp:
-        return Warp.fit(self.sources, self.targets, self.weights, self.jacobian)
+        return Warp.fit(self.sources, self.targets, self.weights, self.jacobian, self.window)
 
     def anchor_of_nodes(self, count: int) -> np.ndarray:
         """The anchor at each of A's `count` nodes, or -1."""
@@ -113,6 +118,54 @@ class Registration:
 
 def register(problem: Problem) -> Registration | Refusal:
     """Find the map between two trees, and how probable it is."""
+    found = _searched(problem)
+    if not problem.n_landmarks:
+        return found
+    if isinstance(found, Refusal):
+        overruled = problem.n_landmarks > 1 and found in (
+            Refusal.UNRELATED,
+            Refusal.AMBIGUOUS,
+            Refusal.TOO_FEW,
+        )
+    elif found.flow is not None:
+        overruled = Landmarks.of(problem, pyramid=True).overrule(found.flow.field)
+    else:
+        overruled = Landmarks.of(problem).overrule(
+            partial(landings, [piece.warp() for piece in found.pieces])
+        )
+    return _by_landmarks(problem) if overruled else found
+
+
+def steered(problem: Problem, pieces: list[Piece], a: Cloud) -> tuple[list[Piece], np.ndarray]:
+    """The pieces, bent through the landmarks that they miss, and the nodes of the objects that this moves.
+
+    Those objects become anchors at their new places, whatever they were paired with.
+    """
+    if not problem.n_landmarks:
+        return pieces, a.nodes[:0]
+    landmarks, warps = Landmarks.of(problem), [piece.warp() for piece in pieces]
+    bend = landmarks.correction(partial(landings, warps), np.concatenate([piece.sources for piece in pieces]))
+    if bend is None:
+        return pieces, a.nodes[:0]
+    moves, homes, bent = bend(a.points), owners(warps, a.points), []
+    moved = np.linalg.norm(moves, axis=1) > landmarks.tolerances[1] / 2
+    for k, (piece, warp) in enumerate(zip(pieces, warps)):
+        if (own := moved & (homes == k)).any():
+            kept = ~np.isin(piece.nodes, a.nodes[own])
+            piece = piece._replace(
+                nodes=np.r_[piece.nodes[kept], a.nodes[own]],
+                sources=np.r_[piece.sources[kept], a.points[own]],
+                targets=np.r_[
+                    piece.targets[kept] + bend(piece.sources)[kept], warp(a.points[own]) + moves[own]
+                ],
+                weights=np.r_[piece.weights[kept], np.ones(own.sum())],
+                window=SUPPLEST,
+            )
+        bent.append(piece)
+    return bent, a.nodes[moved]
+
+
+def _searched(problem: Problem) -> Registration | Refusal:
     if not (problem.a.n_masks and problem.b.n_masks):
         found = _by_pixels(problem)
         found = (_by_cuts(problem) or found) if found is Refusal.UNRELATED else found
@@ -133,7 +186,9 @@ def register(problem: Problem) -> Registration | Refusal:
         return _as_they_lie(problem, *levels[0]) if isinstance(found, Refusal) and problem.related else found
     # Few centres say little. Where one side cuts finer, they agree only by halves and would mislead.
     a, b = levels[0]
-    early = not len(problem.pinned) and (max(len(a), len(b)) <= HANDFUL or one_cuts_finer(a, b))
+    early = not (len(problem.pinned) or problem.n_landmarks) and (
+        max(len(a), len(b)) <= HANDFUL or one_cuts_finer(a, b)
+    )
     by_outlines = _by_outlines(problem, levels[:1]) if early else Refusal.UNRELATED
     if isinstance(by_outlines, Registration):
         return by_outlines
@@ -170,7 +225,12 @@ def _with_itself(problem: Problem, levels: list[tuple[Cloud, Cloud]]) -> Registr
     """Masks that cut the image alike need no search, however oddly their centres lie."""
     a, b = problem.a, problem.b
     alike = a.spacing == b.spacing and np.array_equal(a.moments.sums[:, :4], b.moments.sums[:, :4])
-    if not (alike and np.array_equal(a.objects, b.objects) and np.array_equal(*problem.pinned.T)):
+    if not (
+        alike
+        and np.array_equal(*problem.landmarks)
+        and np.array_equal(a.objects, b.objects)
+        and np.array_equal(*problem.pinned.T)
+    ):
         return None
     nodes = np.concatenate([np.intersect1d(near.nodes, far.nodes) for near, far in levels])
     return Registration.of_links(problem, np.c_[nodes, nodes], np.ones(len(nodes)), np.eye(a.ndim))
@@ -179,7 +239,14 @@ def _with_itself(problem: Problem, levels: list[tuple[Cloud, Cloud]]) -> Registr
 def _of_frames(problem: Problem, a: Cloud, b: Cloud) -> Registration:
     """Two frames of a recording. Only a pose that fits closely is believed over the way they lie."""
     nearly = replace(problem.settings, mirror=False, rotation_invariant=False, known_scale=True)
-    found = search_objects(a, b, nearly, _pins(problem, a, b), rounds=3 if len(b) <= HANDFUL else 1)
+    found = search_objects(
+        a,
+        b,
+        nearly,
+        _pins(problem, a, b),
+        rounds=3 if len(b) <= HANDFUL else 1,
+        landmarks=Landmarks.of(problem),
+    )
     if isinstance(found, Refusal) or not found[0].hypothesis.snug:
         return _as_they_lie(problem, a, b)
     return Registration.of_poses(problem, [replace(found[0], probability=1.0)])
@@ -204,7 +271,14 @@ def _pins(problem: Problem, a: Cloud, b: Cloud) -> np.ndarray:
 def _by_centres(problem: Problem, levels: list[tuple[Cloud, Cloud]]) -> Registration | Refusal:
     refusals = []
     for a, b in levels:
-        found = search_objects(a, b, problem.settings, _pins(problem, a, b), related=problem.related)
+        found = search_objects(
+            a,
+            b,
+            problem.settings,
+            _pins(problem, a, b),
+            related=problem.related,
+            landmarks=Landmarks.of(problem),
+        )
         if not isinstance(found, Refusal):
             return Registration.of_poses(problem, found)
         refusals.append(found)
@@ -242,6 +316,22 @@ def _by_pins(problem: Problem) -> Registration | None:
     return Registration([piece], problem.pinned, np.ones(len(problem.pinned)), warning=PINS_ALONE)
 
 
+def _by_landmarks(problem: Problem) -> Registration:
+    """The spline through the landmarks, whatever else says."""
+    if not (problem.a.n_masks and problem.b.n_masks):
+        from .pixels.pixel_search import landmark_flow
+
+        return Registration(
+            flow=replace(landmark_flow(problem), probability=_UNCONFIRMED), warning=LANDMARKS_ALONE
+        )
+    a = max((near for near, _ in object_levels(problem)), key=len)
+    affine, spline = Landmarks.of(problem).spline(problem.settings.mirror)
+    piece = Piece(
+        a.nodes, a.points, spline(a.points), np.ones(len(a)), affine.linear, _UNCONFIRMED, fixed=True
+    )
+    return Registration([piece], warning=LANDMARKS_ALONE)
+
+
 def _by_pixels(problem: Problem) -> Registration | Refusal:
     from .pixels.pixel_search import pinned_flow, search_pixels
 
@@ -258,7 +348,7 @@ def _by_cuts(problem: Problem) -> Registration | None:
     from .region_pose import flow_of, is_coherent, objects_alone
 
     a, b = in_threads(objects_alone, (problem.a, problem.b))
-    found = register(Problem.whole(a, b, problem.settings))
+    found = register(replace(Problem.whole(a, b, problem.settings), landmarks=problem.landmarks))
     if isinstance(found, Refusal) or found.pieces[0].probability < _OVERRULES_PIXELS:
         return None
     warps = [piece.warp() for piece in found.pieces]
@@ -272,7 +362,7 @@ def _by_own_images(problem: Problem, a: Cloud, b: Cloud) -> Registration | None:
     if a.tree.image is None or b.tree.image is None:
         return None
     near, far = (build_tree(tree.image, spacing=tree.spacing, channel_axis=-1) for tree in (a.tree, b.tree))
-    found = _by_pixels(Problem.whole(near, far, problem.settings))
+    found = _by_pixels(replace(Problem.whole(near, far, problem.settings), landmarks=problem.landmarks))
     if isinstance(found, Refusal) or found.flow is None:
         return None
     pixel_field = found.flow.in_pixels(near, far)

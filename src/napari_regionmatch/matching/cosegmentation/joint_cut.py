@@ -13,7 +13,7 @@ from ..._kernels import in_threads
 from ...problem import Problem, allowed_nodes
 from ...registration.mapping import Mapping
 from ...registration.overlap import shared_pixels, stride_for
-from ...registration.painting import on_nodes_of, painted_pair, regridded
+from ...registration.painting import moved_landmarks, on_nodes_of, painted_pair, regridded
 from ...registration.register import Registration
 from ...tree.cut.proposals import Proposals
 from ...tree.cut.readings import tree_of_objects
@@ -46,13 +46,21 @@ def match_objects(
     if b.n_masks:
         return swapped(match_objects(swapped(nested), roi_a=roi_b, roi_b=roi_a, weights=weights))
     given, allowed_a, mapping = a, allowed_nodes(a, roi_a, "roi_a"), nested.mapping
+    landmarks = nested.landmarks
     if a.is_coordinates:
         a = painted_pair(a, b)[0]
+        landmarks = moved_landmarks(landmarks, (given, b), (a, b))
         mapping = mapping and regridded(mapping, (given, b), (a, b))
     a, b = _suited_to_mask(a, b, mapping) if a.n_masks else cut_together(a, b, mapping, size)
     allowed_a = on_nodes_of(a, allowed_a) if given.is_coordinates else allowed_nodes(a, roi_a, "roi_a")
     problem = Problem(
-        a, b, nested.settings, allowed_a, allowed_nodes(b, roi_b, "roi_b"), weights=weights or {}
+        a,
+        b,
+        nested.settings,
+        allowed_a,
+        allowed_nodes(b, roi_b, "roi_b"),
+        weights=weights or {},
+        landmarks=landmarks,
     )
     if mapping is None:
         found = Matching.answer(problem, reason=nested.reason)

@@ -12,7 +12,7 @@ from ...registration.mapping import Mapping
 from ...registration.moving_least_squares import Warp, as_field, as_mapping, owners
 from ...registration.objects.cloud import Cloud
 from ...registration.overlap import shared_pixels, stride_for
-from ...registration.register import Piece, Registration, object_levels
+from ...registration.register import Piece, Registration, object_levels, steered
 from ...tree.regions import Regions
 from ...tree.tree import Tree
 from ..candidates import Candidates
@@ -45,14 +45,16 @@ class ObjectPass:
     def first(cls, problem: Problem, registration: Registration) -> "ObjectPass":
         levels = object_levels(problem)
         shape = len(problem.a), len(problem.b)
-        beliefs = sparse.csr_array((registration.confidence, tuple(registration.links.T)), shape)
+        pieces, moved = steered(problem, registration.pieces, levels[-1][0])
+        kept = ~np.isin(registration.links[:, 0], moved)
+        beliefs = sparse.csr_array((registration.confidence[kept], tuple(registration.links[kept].T)), shape)
         pins = sparse.csr_array((np.ones(len(problem.pinned)), tuple(problem.pinned.T)), shape)
         if len(levels) > 1 and problem.settings.hierarchy:
             beliefs = filled_in(beliefs, implied_links(problem.a, problem.b, beliefs))
         believed, pinned = (
             [Believed.of_links(x[a.nodes][:, b.nodes]) for a, b in levels] for x in (beliefs, pins)
         )
-        return cls(problem, levels, registration.pieces, believed, pinned)
+        return cls(problem, levels, pieces, believed, pinned)
 
     @cached_property
     def warps(self) -> list[Warp]:
@@ -85,9 +87,9 @@ class ObjectPass:
             refitted = piece._replace(
                 sources=sources[own], targets=targets[own], weights=weights[own], nodes=nodes[own]
             )
-            pieces.append(
-                refitted if 2 * own.sum() > max(len(piece.sources), piece.given * 2 * _FEW) else piece
-            )
+            enough = 2 * own.sum() > max(len(piece.sources), piece.given * 2 * _FEW)
+            pieces.append(refitted if enough and not piece.fixed else piece)
+        pieces = steered(self.problem, pieces, self.levels[-1][0])[0]
         return replace(self, pieces=pieces, believed=believed, number=self.number + 1)
 
     def mapping(self, decision: Decision) -> Mapping:

@@ -10,6 +10,7 @@ from ...settings import Settings
 from ...tree.links import no_links
 from ...tree.neighbours import nearest
 from ..judge import Accepted, Refusal, is_other_turn, judge
+from ..landmarks import Landmarks
 from .clones import Clones
 from .closest_points import whole_on_whole
 from .cloud import Cloud
@@ -21,6 +22,7 @@ from .resumed_propagation import extended, lonely
 from .triangle_hashing import (
     Seeds,
     TriangleIndex,
+    at_landmarks,
     centred,
     flipped,
     in_place,
@@ -63,6 +65,7 @@ def search_objects(
     pins: np.ndarray,
     rounds: int = len(_ROUNDS),
     related: bool = False,
+    landmarks: Landmarks | None = None,
 ) -> list[Accepted[ObjectPose]] | Refusal:
     """The pose of each piece of tissue, the best first. `pins` are (P, 2) pairs of the clouds' objects.
 
@@ -70,7 +73,10 @@ def search_objects(
     """
     if min(len(a), len(b)) < 3:
         return Refusal.TOO_FEW
-    search = _Search(a, b, settings, pins) if len(a) <= len(b) else _Search(b, a, settings, pins[:, ::-1])
+    if len(a) <= len(b):
+        search = _Search(a, b, settings, pins, landmarks)
+    else:
+        search = _Search(b, a, settings, pins[:, ::-1], landmarks and landmarks.inverse)
     found = search.run(rounds)
     if not isinstance(found, Refusal) and rounds > 2 and _may_have_divided(found, settings):
         grown, single = _search_clones(search.a, search.b, settings), found[0].hypothesis
@@ -114,8 +120,10 @@ def _coverage(pose: ObjectPose) -> float:
 class _Search:
     """From the smaller cloud, `a`, into the larger."""
 
-    def __init__(self, a: Cloud, b: Cloud, settings: Settings, pins: np.ndarray) -> None:
-        self.a, self.b, self.settings, self.pins = a, b, settings, pins
+    def __init__(
+        self, a: Cloud, b: Cloud, settings: Settings, pins: np.ndarray, landmarks: Landmarks | None = None
+    ) -> None:
+        self.a, self.b, self.settings, self.pins, self.landmarks = a, b, settings, pins, landmarks
         self.propagator, self.rng = Propagator(a, b), np.random.default_rng(0)
         self.poses: list[ObjectPose] = []
         self.challenged: list[ObjectPose] = []
@@ -134,6 +142,8 @@ class _Search:
         self._try(centred(self.a, self.b))
         if len(self.pins) > 1:
             self._try_pins()
+        if self.landmarks:
+            self._try(at_landmarks(self.a, self.b, self.landmarks, self.settings.mirror))
         pieces: list[ObjectPose] = []
         for number, effort in enumerate(_ROUNDS[:rounds]):
             if number == 1 and not pieces:
@@ -166,7 +176,9 @@ class _Search:
 
     def _is_exact(self, pose: ObjectPose) -> bool:
         """Whether every object sits on its partner, so that only the same pattern could rival the pose."""
-        everything = len(pose) > 0.99 * len(self.b) and pose.pins == len(self.pins)
+        everything = len(pose) > 0.99 * len(self.b) and pose.pins == len(self.pins) + len(
+            self.landmarks or ()
+        )
         return pose.given and pose.snug and everything and pose.evidence > 2 * self.needed
 
     def _judged(self) -> list[Accepted[ObjectPose]] | Refusal:
@@ -266,6 +278,8 @@ class _Search:
         """`fewer` says by what factor its source tries fewer poses than a full search."""
         rows = pose.rows_of(self.pins[:, 0])
         pins = int(((rows >= 0) & (pose.pairs[rows, 1] == self.pins[:, 1])).sum())
+        if self.landmarks:
+            pins += int((self.landmarks.misses(pose.warp) < self.b.pitch / 2).sum())
         few = self.a.has_outlines and len(self.b) <= HANDFUL  # their outlines have had a try already
         needed = _IF_GIVEN + _SECOND_TRY * few if given else self.needed - float(np.log(fewer))
         # Modest evidence from one spot, while most of the overlap stays unpaired, is a fluke.

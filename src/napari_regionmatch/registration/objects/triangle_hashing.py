@@ -1,6 +1,7 @@
 """Guesses at the pose, each valid near one object of A."""
 
 from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -10,12 +11,14 @@ from ..._kernels import CORES
 from ...progress import report
 from ...settings import Settings
 from ...tree.neighbours import nearest
+from ..landmarks import Landmarks
 from ..transforms import fit_similarity, rotations, tilt
 from .cloud import Cloud, anisotropy
 from .object_pose import ObjectPose
 
 _SHRINKAGE = 0.75  # of a specimen whose pixel size is known
 _ROUGHLY_ALIGNED = 0.4  # a turn of about 16 degrees
+_MOST_LANDMARKS = 50  # to start from
 _TURNS = {2: 36, 3: 600}  # each near enough to the next for propagation to close the gap
 
 
@@ -101,6 +104,22 @@ def through(a: Cloud, b: Cloud, corners_a: np.ndarray, corners_b: np.ndarray) ->
     return Seeds(
         np.tile(corners_a[:, 0], len(jacobians)), np.concatenate(landings), np.concatenate(jacobians)
     )
+
+
+def at_landmarks(a: Cloud, b: Cloud, landmarks: Landmarks, mirror: bool) -> Seeds:
+    """The objects around each landmark, turned as its nearest few landmarks say, and as all do.
+
+    A click is never exact, so each object is also tried on the one that it lands nearest to.
+    """
+    seeds, index = [], KDTree(landmarks.sources)
+    for source, target in islice(zip(landmarks.sources, landmarks.targets), _MOST_LANDMARKS):
+        objects = nearest(a.index, source[None], 3)[1][0]
+        for count in {2, 3, len(landmarks)}:
+            for turn in landmarks.only(nearest(index, source[None], count)[1][0]).similarities(mirror):
+                clicked = target + (a.points[objects] - source) @ turn.linear.T
+                for landed in (clicked, b.points[nearest(b.index, clicked, 1)[1][:, 0]]):
+                    seeds.append((objects, landed, np.tile(turn.linear, (len(objects), 1, 1))))
+    return Seeds(*map(np.concatenate, zip(*seeds)))
 
 
 class TriangleIndex:

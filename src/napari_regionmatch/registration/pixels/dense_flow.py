@@ -8,6 +8,7 @@ from scipy.spatial import KDTree
 from ...tree.neighbours import nearest
 from ...tree.relief import blurred
 from ...tree.tree import Tree
+from ..landmarks import Landmarks
 from ..mapping import DisplacementField
 from ..transforms import Affine, fit_affine
 from .patch_correlation import correlate, lattice, patches, peaks, sample
@@ -87,6 +88,16 @@ class DenseFlow:
         points = grid_points(shape, step)
         return through(self.field.affine, step, self.field(points), self.precision_at(points).reshape(shape))
 
+    def steered(self, landmarks: Landmarks | None, anchors: np.ndarray) -> "DenseFlow":
+        """Bent through the landmarks that it misses. It holds where it is surest, or else at `anchors`."""
+        if not landmarks:
+            return self
+        sure = self.precision.ravel() > np.median(self.precision)
+        if (bend := landmarks.correction(self.field, self.points[sure] if sure.any() else anchors)) is None:
+            return self
+        offsets = self.field.offsets + bend(self.points).reshape(self.field.offsets.shape)
+        return replace(self, field=self.field._replace(offsets=offsets))
+
     def inverse(self, extent: np.ndarray) -> "DenseFlow":
         """The flow from B, which spans `extent`, to A. Where the map folds, its surer sheet wins."""
         back = Affine(self.field.affine).inverse
@@ -132,11 +143,15 @@ def rigid_flow(pose: Affine, precision: float) -> DenseFlow:
     return DenseFlow(DisplacementField.from_affine(pose.matrix), np.full((1,) * len(pose.linear), precision))
 
 
-def follow(pose: PixelPose) -> DenseFlow:
-    """Refine a pose from the levels above the one that proved it, down to the finest."""
+def follow(pose: PixelPose, landmarks: Landmarks | None = None) -> DenseFlow:
+    """Refine a pose from the levels above the one that proved it, down to the finest.
+
+    Each level starts from a map that goes through the landmarks.
+    """
     a, b = pose.a, pose.b
     if np.prod(a.extent + 1) * pose.affine.scale ** len(a.unit) > _MUCH_WIDER * np.prod(b.extent + 1):
-        return follow(pose.inverse).inverse(a.extent)  # spend the grid on the narrower field
+        # Spend the grid on the narrower field.
+        return follow(pose.inverse, landmarks and landmarks.inverse).inverse(a.extent)
     flow, proved, reached = rigid_flow(pose.affine, 0), -np.inf, False
     pairs = level_pairs(a, b, pose.affine.scale, _MOST_VOXELS)
     for level_a, level_b in pairs:
@@ -144,7 +159,8 @@ def follow(pose: PixelPose) -> DenseFlow:
         if wide_enough or level_a.size <= pose.size or level_a is pairs[-1][0]:
             crowding = level_a.valid.size / _STEP ** len(a.unit) / _MOST_POINTS[len(a.unit)]
             step = level_a.voxel * _STEP * max(crowding, 1) ** (1 / len(a.unit))
-            finer = _settled(flow.on_grid(step, a.extent), level_a, level_b, pose.sign)
+            start = flow.on_grid(step, a.extent).steered(landmarks, pose.anchors)
+            finer = _settled(start, level_a, level_b, pose.sign)
             # Fine detail that the two do not share leads the flow astray, and coarser levels then agree less.
             agreement = _agreement(finer, replace(pose, size=pose.size * (1 if reached else 2)))
             if agreement < proved:

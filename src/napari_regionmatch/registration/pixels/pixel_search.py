@@ -13,9 +13,10 @@ from ...progress import report
 from ...tree.links import linked_groups
 from ...tree.neighbours import nearest
 from ..judge import Accepted, Refusal, judge
+from ..landmarks import Landmarks
 from ..transforms import Affine, fit_affine, fit_similarity, planar_rotations
 from .covariant_regions import covariant_regions, region_poses
-from .dense_flow import DenseFlow, follow, joined, rigid_flow
+from .dense_flow import DenseFlow, follow, grid_points, joined, rigid_flow, through
 from .patch_evidence import PixelPose, Proposal, resemblance, weighed
 from .pyramid import Pyramid, pixel_size
 from .renderings import renderings
@@ -49,7 +50,12 @@ def search_pixels(problem: Problem) -> DenseFlow | Refusal:
         given = [
             _as_given(pose, problem.settings.aligned) for pose in _weigh(_given_poses(problem, a, b), a, b)
         ]
-        poses = [*_pinned_poses(problem, a, b), *given, *_weigh(_turned_about(given[0]), a, b)]
+        poses = [
+            *_pinned_poses(problem, a, b),
+            *_landmark_poses(problem, a, b),
+            *given,
+            *_weigh(_turned_about(given[0]), a, b),
+        ]
         dusty |= any(pose.dusty for pose in given)
         for proposals, needed in islice(_proposals(problem, a, b), 1 if attempt else None):
             poses += [
@@ -58,7 +64,11 @@ def search_pixels(problem: Problem) -> DenseFlow | Refusal:
             # Dust seen at one level may pass for more at another, or in another rendering.
             found = judge([pose for pose in poses if not (dusty and pose.is_still) or pose.is_plain])
             if found is not Refusal.UNRELATED:
-                return found if isinstance(found, Refusal) else _followed(found)
+                return (
+                    found
+                    if isinstance(found, Refusal)
+                    else _followed(found, Landmarks.of(problem, pyramid=True))
+                )
     return Refusal.UNRELATED
 
 
@@ -75,6 +85,15 @@ def pinned_flow(problem: Problem) -> DenseFlow | None:
     return None
 
 
+def landmark_flow(problem: Problem) -> DenseFlow:
+    """The spline through the landmarks, which is as sure as a click is."""
+    landmarks = Landmarks.of(problem, pyramid=True)
+    affine, spline = landmarks.spline(problem.settings.mirror, _true_scale(problem))
+    step, shape = landmarks.grid()
+    precision = np.full(shape, landmarks.tolerances[0] ** -2)
+    return through(affine.matrix, step, spline(grid_points(shape, step)), precision)
+
+
 def flow_in_place(problem: Problem) -> DenseFlow:
     """For frames of a recording whose pixels agree nowhere: as they lie, to a hundredth of the field."""
     scales = np.full(problem.a.ndim, _true_scale(problem))
@@ -82,10 +101,10 @@ def flow_in_place(problem: Problem) -> DenseFlow:
 
 
 def are_same(problem: Problem) -> bool:
-    """Whether both sides are one image's tree, and no pin says otherwise."""
+    """Whether both sides are one image's tree, and no pin or landmark says otherwise."""
     a, b = problem.a, problem.b
     same = not a.n_masks and np.array_equal(a.parents, b.parents) and np.array_equal(a.leaves, b.leaves)
-    return same and np.array_equal(*problem.pinned.T)
+    return same and np.array_equal(*problem.pinned.T) and np.array_equal(*problem.landmarks)
 
 
 def _weigh(proposals: list[Proposal], a: Pyramid, b: Pyramid) -> list[PixelPose]:
@@ -182,6 +201,17 @@ def _pinned_poses(problem: Problem, a: Pyramid, b: Pyramid) -> list[PixelPose]:
     return [replace(pose, needed=_IF_GIVEN, pins=len(problem.pinned)) for pose in poses[:1]]
 
 
+def _landmark_poses(problem: Problem, a: Pyramid, b: Pyramid) -> list[PixelPose]:
+    """The best pose through the landmarks, stretched or not, unless the pixels move it off them."""
+    if not (landmarks := Landmarks.of(problem, pyramid=True)):
+        return []
+    turns = landmarks.similarities(problem.settings.mirror, _true_scale(problem))
+    stretched = [landmarks.affine(turn) for turn in turns if len(landmarks) > problem.a.ndim]
+    poses = _weigh([Proposal(affine, sign) for affine in turns + stretched for sign in (1, -1)], a, b)
+    kept = (pose for pose in poses if not landmarks.overrule(pose.affine))
+    return [replace(pose, needed=_IF_GIVEN, pins=len(landmarks)) for pose in islice(kept, 1)]
+
+
 def _proposals(problem: Problem, a: Pyramid, b: Pyramid) -> Iterator[tuple[list[Proposal], float]]:
     """Rounds of ever wider search, each with the evidence that its poses need."""
     settings, trees, true_scale = problem.settings, (problem.a, problem.b), _true_scale(problem)
@@ -215,17 +245,17 @@ def _is_allowed(pose: PixelPose, problem: Problem) -> bool:
     )
 
 
-def _followed(found: list[Accepted[PixelPose]]) -> DenseFlow:
+def _followed(found: list[Accepted[PixelPose]], landmarks: Landmarks) -> DenseFlow:
     found = found[:1] if found[0].repeats else found
     poses = [piece.hypothesis for piece in found]
     first, *others = [
         pose for pose in poses if not any(_is_on_detector(pose, other) for other in poses)
     ] or poses
-    flow = follow(first)
+    flow = follow(first, None if others else landmarks)
     for pose in others:
         if not pose.agrees_with(flow.field):  # or else it was a bend, now followed
             flow = joined(flow, follow(pose), pose.a.extent)
-    return replace(flow, probability=found[0].probability)
+    return replace(flow.steered(landmarks, first.anchors), probability=found[0].probability)
 
 
 def _is_on_detector(pose: PixelPose, other: PixelPose) -> bool:

@@ -51,11 +51,11 @@ class BatchForm(Container):
     def __init__(self) -> None:
         self.source = RadioButtons(
             choices=["Folders", "A sheet"],
-            value="Folders",
             orientation="horizontal",
             label="Pairs from",
             tooltip="Folders: files of A and of B pair up by name.\nA sheet: one row for each pair.",
         )
+        self.source.value = "Folders"
         about = "The folder of {}'s images. NAME_masks.tif or NAME_cp_masks.png there is the mask of NAME."
         self.images = [FolderChoice(f"Images {side}", about.format(side)) for side in SIDES]
         about = "The folder of {}'s masks, if they are not beside the images. Masks alone will do."
@@ -129,7 +129,7 @@ class BatchForm(Container):
         """The files that are read beside the pairs' own."""
         return list(filter(None, (self.sheet.path, self.settings.path, self.weights.path)))
 
-    def options(self) -> JobOptions:
+    def job_options(self) -> JobOptions:
         """What `regionmatch batch` makes of the same choices."""
         model: Any = self.weights.path and rm.load_model(self.weights.path)
         exports = tuple(name for name, box in self.exports.items() if box.value)

@@ -67,7 +67,7 @@ class BatchWidget(Container):
     def run(self) -> None:
         """Match the pairs in the background. Those that are finished and unchanged are kept."""
         with self.job.guard():
-            listing, options, others = self.form.listing(), self.form.options(), self.form.inputs()
+            listing, options, others = self.form.listing(), self.form.job_options(), self.form.inputs()
             if (out := self.form.out.path) is None:
                 raise ValueError("Choose a folder for the results.")
             scheduler, workers = self.form.scheduler.value.strip() or None, self.form.workers.value
@@ -131,12 +131,16 @@ class BatchWidget(Container):
         """Save the open pair over its result files."""
         results = self._corrected()
 
+        def work() -> None:
+            for path, matching in results.items():
+                matching.save(path)
+
         def done(_: object) -> None:
             self._saved |= results
             self._show_state()
             self.files_job.say("Saved. Run the batch again to bring them into its tables.")
 
-        self.files_job.start(lambda: [found.save(path) for path, found in results.items()], done, "Saving")
+        self.files_job.start(work, done, "Saving")
 
     def _corrected(self) -> dict[Path, Matching]:
         """Those of the open pair's results that differ from their files."""
