@@ -25,7 +25,18 @@ from .likelihood import Choices, most_likely_weights
 from .simulation import MaskPair
 
 # Features that are log-likelihood ratios, so that 1 is the weight to expect. It is 0 for the others.
-_RATIOS = {"position", "size", "shape", "intensity", "presence", "support", "rarity", "room", "readiness"}
+_RATIOS = {
+    "position",
+    "size",
+    "shape",
+    "intensity",
+    "measurements",
+    "presence",
+    "support",
+    "rarity",
+    "room",
+    "readiness",
+}
 _SPREADS = 1.0, 0.1  # of the prior of the other weights, and of those
 # Enough for the truth to have left the features. In a recording, more would let the pair's rates stray.
 _PASSES = {False: 4, True: 2}

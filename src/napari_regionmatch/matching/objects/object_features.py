@@ -15,6 +15,7 @@ from scipy.special import expit
 from ...progress import report
 from .comparison import COVERED, MERGE, SPLIT, TANGLE, GroupComparison
 from .local_support import LocalSupport
+from .measured_likeness import SharedColumns
 from .turnover import frequency, loss_rates, overrun, readiness
 from .variation import CUT_SHIFT, FIRM, Variation
 
@@ -36,6 +37,7 @@ class ObjectFeatures:
     pairs: GroupComparison
     later: int | None
     extrapolated: bool
+    columns: SharedColumns | None = None
 
     @cached_property
     def variation(self) -> Variation:
@@ -54,9 +56,12 @@ class ObjectFeatures:
             features |= {
                 f"tracking_{name}": context[name] for name in ("pair", "members", "presence", "rarity")
             }
+        if self.columns is not None:
+            features["measurements"] = self.columns.evidence(pairs)
+        cues |= self._of_sizes() if pairs.placement.known else {}
         if not pairs.placement.has_outlines:
             return features | {f"{name}_apart": values for name, values in cues.items()}
-        cues, overlaps = cues | self._of_sizes(), self._of_overlaps()
+        overlaps = self._of_overlaps()
         slip, knots = pairs.groups.mean(np.log(self.variation.slip)), np.log(list(REGIMES.values()))
         for regime, peak in zip(REGIMES, np.eye(len(knots))):
             if (blend := np.interp(slip, knots, peak)).any():
@@ -73,12 +78,7 @@ class ObjectFeatures:
             "position": np.logaddexp(variation.position(unsure), if_cut),
             "whole": np.logaddexp(variation.whole, 0),
         }
-        if pairs.placement.has_outlines:
-            cues |= {
-                "size": np.logaddexp(variation.size, spoiled),
-                "shape": np.logaddexp(variation.shape, spoiled),
-            }
-        return cues
+        return cues | {cue: np.logaddexp(getattr(variation, cue), spoiled) for cue in pairs.placement.known}
 
     def _of_rates(self) -> Features:
         pairs, support, presence = self.pairs, self.support, np.zeros(len(self.pairs.groups))

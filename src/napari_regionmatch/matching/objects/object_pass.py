@@ -19,6 +19,7 @@ from ..candidates import Candidates
 from ..confidence import Decision
 from ..default_weights import DEFAULT_WEIGHTS
 from .comparison import GroupComparison
+from .measured_likeness import SharedColumns
 from .object_candidates import Believed, propose
 from .object_features import ObjectFeatures
 from .parent_child_features import filled_in, implied_links, kin_features
@@ -39,6 +40,7 @@ class ObjectPass:
     pieces: list[Piece]
     believed: list[Believed]
     pinned: list[Believed]
+    columns: list[SharedColumns | None]
     number: int = 1
 
     @classmethod
@@ -54,7 +56,7 @@ class ObjectPass:
         believed, pinned = (
             [Believed.of_links(x[a.nodes][:, b.nodes]) for a, b in levels] for x in (beliefs, pins)
         )
-        return cls(problem, levels, pieces, believed, pinned)
+        return cls(problem, levels, pieces, believed, pinned, [SharedColumns.of(*level) for level in levels])
 
     @cached_property
     def warps(self) -> list[Warp]:
@@ -118,7 +120,9 @@ class ObjectPass:
             fields = (as_field([warp], a, b, 1.5 * _even_pitch(a)) for warp in self.warps)
             pixels = [shared_pixels(a, b, field, stride_for(small)) for field in fields]
         anchors, features = [piece.anchor_of_nodes(len(a)) for piece in self.pieces], []
-        for (near, far), believed, pinned in zip(self.levels, self.believed, self.pinned):
+        for (near, far), believed, pinned, columns in zip(
+            self.levels, self.believed, self.pinned, self.columns
+        ):
             report("Finding candidates")
             placement = Placement.of(near, far, self.warps, anchors, pixels)
             believed = believed if len(believed.chances) else Believed.by_nearness(placement)
@@ -130,6 +134,7 @@ class ObjectPass:
                     pairs,
                     int(not self.problem.backward) if settings.tracking else None,
                     not self.pieces[0].given,
+                    columns,
                 )
             )
         return features

@@ -130,6 +130,11 @@ class Placement:
     def has_outlines(self) -> bool:
         return self.a.has_outlines and self.b.has_outlines
 
+    @property
+    def known(self) -> tuple[str, ...]:
+        """Which of "size" and "shape" were measured. Both sides are on equal terms."""
+        return ("size", "shape")[: ("centres", "sizes", "shapes").index(self.a.tree.known)]
+
     @cached_property
     def at_edge(self) -> tuple[np.ndarray, np.ndarray]:
         """Which objects the border of either image may have cut off."""
@@ -163,4 +168,9 @@ def _tones(a: Cloud, b: Cloud) -> list[np.ndarray]:
         return [mean[:, :0] for mean in means]
     if means[0].shape[1] != means[1].shape[1]:
         means = [mean.mean(1, keepdims=True) for mean in means]
-    return [special.ndtri(pd.DataFrame(mean).rank().to_numpy() / (len(mean) + 1)) for mean in means]
+    return [normal_scores(pd.DataFrame(mean)) for mean in means]
+
+
+def normal_scores(table: pd.DataFrame) -> np.ndarray:
+    """Each value by its rank in its column, which no gain, offset or logarithm changes. 0 if missing."""
+    return np.nan_to_num(special.ndtri((table.rank() / (table.count() + 1)).to_numpy(float)))

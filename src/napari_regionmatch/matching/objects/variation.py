@@ -133,7 +133,7 @@ class Variation:
     @cached_property
     def whole(self) -> np.ndarray:
         """Position, size and shape together."""
-        return self.position() + (self.size + self.shape if self.pairs.placement.has_outlines else 0)
+        return self.position() + sum(getattr(self, cue) for cue in self.pairs.placement.known)
 
     @cached_property
     def firm(self) -> np.ndarray:
