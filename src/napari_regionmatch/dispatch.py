@@ -66,8 +66,6 @@ def match(
     settings = (settings or Settings()).updated(options)
     settings.warn_of_ignored()
     tree_a, tree_b = in_threads(lambda side: as_tree(side, settings), (a, b))
-    if tree_a.ndim != tree_b.ndim:
-        raise ValueError(f"A is {tree_a.ndim}D but B is {tree_b.ndim}D: both need the same dimensions.")
     problem = Problem(
         tree_a,
         tree_b,
@@ -132,6 +130,13 @@ def why_inapplicable(model: Weighted | None, settings: Settings, *mask_counts: i
 
 def solve(problem: Problem) -> Matching:
     """Run the chosen method, on the two sides in an order that does not depend on which was given first."""
+    if problem.a.ndim != problem.b.ndim and (
+        problem.settings.method != "layout" or problem.settings.tracking
+    ):
+        raise ValueError(
+            f"A is {problem.a.ndim}D but B is {problem.b.ndim}D: similar objects, and frames of a recording, "
+            "need the same dimensions."
+        )
     for tree, name in ((problem.a, "A"), (problem.b, "B")):
         if problem.settings.method == "layout":
             refuse_classes(tree, name)

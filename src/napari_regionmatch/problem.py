@@ -143,12 +143,16 @@ def as_tree(image: Tree | ArrayLike | None, settings: Settings, **inputs: Any) -
 def checked_landmarks(landmarks: ArrayLike | None, a: Tree, b: Tree) -> np.ndarray:
     """(2, K, ndim) from the user's `(points_a, points_b)`."""
     wanted = f"landmarks must be (points_a, points_b): two arrays of one shape, (K, {a.ndim})"
+    if a.ndim != b.ndim:
+        wanted = "Landmarks need two planes or two stacks; for a plane in a stack, pin pairs of regions"
     try:
         pixels = np.array(() if landmarks is None else landmarks, float)
     except (ValueError, TypeError):
         raise ValueError(f"{wanted}.") from None
     if not pixels.size:
         return no_landmarks()
+    if a.ndim != b.ndim:
+        raise ValueError(f"{wanted}.")
     if pixels.ndim != 3 or pixels.shape[::2] != (2, a.ndim):
         raise ValueError(f"{wanted}. Together they have the shape {pixels.shape}.")
     for name, tree, points in zip("AB", (a, b), pixels):

@@ -6,12 +6,14 @@ import weakref
 import numpy as np
 import pytest
 import tifffile
-from gui import blocks, click, current, dock, links, menu, press, run, selected, settle, small_matching
+from gui import click, current, dock, links, menu, press, run, selected, settle, small_matching
 from qtpy.QtWidgets import QAbstractButton, QAbstractSpinBox, QApplication, QComboBox, QLineEdit, QSlider
 
 import napari_regionmatch as rm
+from benchmarks.planes import tissue
 from napari_regionmatch.samples import cell_pair
 from napari_regionmatch.widgets.__main__ import open_demo
+from napari_regionmatch.widgets.view.arrangement import NAMES
 
 SAMPLE = cell_pair(shape=(200, 200))
 
@@ -214,9 +216,31 @@ def test_a_result_and_the_menu_share_one_panel(viewer, menu_first):
     assert len(viewer.window.dock_widgets) == 1 and first.review.table.isVisible()
 
 
-def test_a_plane_against_a_volume_is_refused(viewer, widget, qtbot):
-    widget.b.masks.choose(viewer.add_labels(np.tile(blocks([[1]]), (12, 1, 1)).astype(np.uint8)))
-    assert "A is 2D but B is 3D" in run(qtbot, widget)
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_plane_is_reviewed_against_a_stack(viewer, qtbot, order):
+    stack = tissue((30, 130, 130), np.random.default_rng(0), packed=False).astype(np.uint16)
+    for labels in (np.rot90(stack[20]), stack)[::order]:
+        viewer.add_labels(labels)
+    widget = dock(viewer)
+    assert run(qtbot, widget) == ""
+    assert links(current(viewer)) == {(k, k) for k in np.unique(stack[20])[1:]}
+    assert abs(viewer.dims.point[0] - 20) < 5
+
+    plane, label = "AB"[order < 0], np.bincount(stack[20].ravel())[1:].argmax() + 1
+    viewer.dims.set_point(0, 0)
+    click(viewer, plane, label)
+    assert selected(viewer) == [{label}, {label}]
+    assert label in stack[round(viewer.dims.point[0])]
+
+    widget.view.show_lines = True
+    for name in NAMES:
+        widget.view.arrange(name)
+        widget.view.focus(only_if_hidden=name != "In step")
+        widget.view.finish()
+    widget.view.arrange("Overlaid")
+    on_plane = viewer.layers[f"{plane} regions"].data_to_world((10, 30))
+    on_stack = viewer.layers[f"{'BA'[order < 0]} regions"].data_to_world((20, 30, 119))
+    assert on_plane == pytest.approx(on_stack[1:], abs=0.5)
 
 
 @pytest.mark.parametrize("name", ["Match regions", "Segmentation tree"])

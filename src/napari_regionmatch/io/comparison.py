@@ -44,7 +44,7 @@ def _overlaps(matching: Matching, rows: pd.DataFrame) -> np.ndarray:
     """Each match's intersection over union, in A's pixels."""
     a, b, mapping = matching.tree_a, matching.tree_b, matching.mapping
     count = rows["match_id"].nunique()
-    if mapping is None and a.shape != b.shape:
+    if a.ndim != b.ndim or (mapping is None and a.shape != b.shape):
         return np.full(count, np.nan)
     field = DisplacementField.from_affine(np.eye(a.ndim + 1))
     # On one image, a fitted map would hide part of the very disagreement that is being measured.

@@ -20,15 +20,16 @@ def write_affine(matching: Matching, path: Path) -> None:
     """Write the best affine as JSON, in pixels and in physical units."""
     mapping = matching.required_mapping()
     physical = _to_physical(matching, "b") @ mapping.affine @ np.linalg.inv(_to_physical(matching, "a"))
+    inverse = np.linalg.inv(mapping.affine) if mapping.tilt is None else mapping.inverse.affine
     about = {
-        "axes": list("zyx"[-len(mapping.shape_a) :]),
+        "axes": list("zyx"[-max(len(mapping.shape_a), len(mapping.shape_b)) :]),
         "pixels_a_to_b": mapping.affine.tolist(),
-        "pixels_b_to_a": np.linalg.inv(mapping.affine).tolist(),
+        "pixels_b_to_a": inverse.tolist(),
         "physical_a_to_b": physical.tolist(),
         "rotation_degrees": mapping.rotation,
         "scale": mapping.scale,
         "mirrored": mapping.mirrored,
-    }
+    } | ({} if mapping.tilt is None else {"depth_planes": mapping.depth, "tilt_degrees": mapping.tilt})
     write_text(path, "{\n" + ",\n".join(f'  "{k}": {json.dumps(v)}' for k, v in about.items()) + "\n}\n")
 
 
@@ -44,6 +45,8 @@ def write_landmarks(matching: Matching, path: Path) -> None:
 def landmarks(matching: Matching) -> np.ndarray:
     """Rows of physical x, y and z in the moving image (B), and then in the target (A)."""
     mapping = matching.required_mapping()
+    if mapping.tilt is not None:
+        raise ValueError("BigWarp needs two planes or two stacks, not one of each.")
     points = mapping.points_a
     if len(points) <= len(mapping.shape_a) + 1:  # too few to fix a transform: add the image's corners
         corners = np.indices((2,) * len(mapping.shape_a)).reshape(len(mapping.shape_a), -1).T

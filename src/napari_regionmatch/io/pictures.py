@@ -95,7 +95,9 @@ def side_panels(matching: Matching, colours: np.ndarray) -> list[tuple[str, np.n
 def match_panels(matching: Matching) -> list[tuple[str, np.ndarray]]:
     """Captions and pictures: A and B in their matches' colours, and B laid on A."""
     panels = side_panels(matching, match_colours(matching.table(nodes=True)))
-    if matching.mapping is not None and matching.tree_a.ndim == 2:
+    if matching.mapping is not None and matching.mapping.tilt is not None:
+        panels.append(_section_panel(matching))
+    elif matching.mapping is not None and matching.tree_a.ndim == 2:
         a, b = views = Projection(matching.tree_a), Projection(matching.tree_b)
         points = np.stack(np.meshgrid(a.rows, a.columns, indexing="ij"), -1)
         places = (matching.mapping(points.reshape(-1, 2)) + 0.5) * b.zoom - 0.5
@@ -103,6 +105,27 @@ def match_panels(matching: Matching) -> list[tuple[str, np.ndarray]]:
         moved = ndi.map_coordinates(moving, places.T, order=1).reshape(fixed.shape)
         panels.append(("B (green) laid on A (magenta)", np.stack([fixed, moved, fixed], -1)))
     return panels
+
+
+def _section_panel(matching: Matching) -> tuple[str, np.ndarray]:
+    """A plane, and on it what the stack shows along that plane."""
+    sides = [
+        ("A", matching.tree_a, matching.required_mapping()),
+        ("B", matching.tree_b, matching.required_mapping().inverse),
+    ]
+    (name, plane, mapping), (other, stack, _) = sorted(sides, key=lambda side: side[1].ndim)
+    view = Projection(plane)
+    pixels = np.stack(np.meshgrid(view.rows, view.columns, indexing="ij"), -1)
+    voxels = np.rint(mapping(pixels.reshape(-1, 2))).astype(int).reshape(*pixels.shape[:2], 3)
+    seen = ((voxels >= 0) & (voxels < stack.shape)).all(-1)
+    at = tuple(np.moveaxis(voxels * seen[..., None], -1, 0))
+    if stack.image is None:
+        moved = (stack.objects >= 0).mean(1)[stack.leaves[at]]
+    else:
+        moved = stretched(stack.image[at].mean(-1))
+        moved = 1 - moved if np.median(moved) > _BRIGHT_FIELD else moved
+    fixed = _bright_on_dark(view)
+    return f"{other}'s section (green) laid on {name} (magenta)", np.stack([fixed, moved * seen, fixed], -1)
 
 
 def _bright_on_dark(view: Projection) -> np.ndarray:

@@ -95,6 +95,12 @@ def bounds(matrix: np.ndarray, box: np.ndarray) -> np.ndarray:
     return np.array([corners.min(0), corners.max(0)])
 
 
+def in_one_space(places: list[np.ndarray]) -> list[np.ndarray]:
+    """Equally many points of each side. A plane shows at every depth, so it takes the depths of a stack."""
+    deepest = max(places, key=lambda points: points.shape[-1], default=np.empty(0))
+    return [np.concatenate([deepest[..., : -points.shape[-1]], points], -1) for points in places]
+
+
 def beside(box_a: np.ndarray, box_b: np.ndarray, canvas: tuple[int, int]) -> np.ndarray:
     """The move that puts the second box right of the first; or below, if both then show much larger."""
     sizes = np.ptp([box_a, box_b], axis=1)[:, -2:]

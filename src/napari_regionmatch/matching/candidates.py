@@ -91,3 +91,20 @@ class Candidates:
         codes, columns = np.unique(self.links @ np.array([len(self.b.tree), 1]), return_inverse=True)
         holds = sparse.csr_array((np.ones(len(columns)), (self.owners, columns)), (len(self), len(codes)))
         return np.stack(np.divmod(codes, len(self.b.tree)), 1), holds
+
+
+def joined(parts: list[Candidates]) -> Candidates:
+    """The candidates of all the parts, with the weights of the first."""
+    first, *rest = parts
+    if not rest:
+        return first
+    offsets = np.cumsum([0, *map(len, parts)])
+    names = sorted({name for part in parts for name in part.features})
+    return Candidates(
+        sum((part.a for part in rest), first.a),
+        sum((part.b for part in rest), first.b),
+        np.concatenate([part.links for part in parts]),
+        np.concatenate([part.owners + offset for part, offset in zip(parts, offsets)]),
+        dict(zip(names, np.concatenate([part.table(names) for part in parts]).T)),
+        first.weights,
+    )

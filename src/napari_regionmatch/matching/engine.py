@@ -1,41 +1,25 @@
 """The one loop for masks, images and points: register, then score, select and refit until links settle."""
 
 from dataclasses import replace
-from typing import NamedTuple, Protocol, Self
-
-import numpy as np
+from typing import NamedTuple
 
 from ..problem import Problem
 from ..progress import report
 from ..registration.judge import Refusal
 from ..registration.landmarks import Landmarks, stray_warning, through_landmarks
-from ..registration.mapping import Mapping
 from ..registration.painting import moved_landmarks, painted_problem, regridded
 from ..registration.plane_spacing import with_plane_spacing
+from ..registration.planes.register_plane import InStack, register_plane
 from ..registration.register import Registration, register
 from ..tree.links import among
 from ..tree.tree import Tree
-from .candidates import Candidates
 from .confidence import Decision, decide, with_exchanges
+from .passes import Pass
 from .result import Matching
+from .section_pass import SectionPass
 
 _MOST_PASSES = 16
 _SETTLED = 0.005  # the share of links that may still change
-
-
-class Pass(Protocol):
-    """The candidates under the current map. `ObjectPass` and `NodePass` differ in their features alone."""
-
-    @property
-    def candidates(self) -> Candidates: ...
-
-    def following(self, decision: Decision) -> Self | None:
-        """The next pass, under a map refitted to this decision; None if there is nothing to refit."""
-
-    def mapping(self, decision: Decision) -> Mapping: ...
-
-    def trust(self, decision: Decision) -> tuple[np.ndarray, np.ndarray]:
-        """For each node of A and of B, the chance that the map holds there."""
 
 
 class Outcome(NamedTuple):
@@ -87,7 +71,7 @@ def settle(
     problem: Problem, registration: Registration | None = None, passes: int = _MOST_PASSES
 ) -> Outcome | Refusal:
     """The candidates and the choice among them, once both have settled."""
-    found = registration or register(problem)
+    found = registration or (register if problem.a.ndim == problem.b.ndim else register_plane)(problem)
     if isinstance(found, Refusal):
         return found
     current, earlier = _first_pass(problem, found), found.links
@@ -107,6 +91,10 @@ def settle(
 
 
 def _first_pass(problem: Problem, registration: Registration) -> Pass:
+    if isinstance(registration, InStack):
+        sections, starts, log_odds = map(list, zip(*registration.sections))
+        passes = [_first_pass(section.problem, start) for section, start in zip(sections, starts)]
+        return SectionPass(problem, sections, passes, log_odds)
     # Imported on demand, so that masks do not wait for the code for images to load, nor the reverse.
     if registration.flow is None:
         from .objects.object_pass import ObjectPass

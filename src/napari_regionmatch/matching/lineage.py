@@ -31,7 +31,7 @@ def lineage_table(matching: "Matching") -> pd.DataFrame:
             "parent": np.asarray(a.ids_of(links[:, 0])),
             "confidence": matching.confidence,
             "daughters": np.bincount(links[:, 0])[links[:, 0]],
-            "growth": areas[1] / areas[0] if len(units) == 1 else np.nan,
+            "growth": areas[1] / areas[0] if len(units) == 1 and a.ndim == b.ndim else np.nan,
             "at_border": cut,
             "level": b.mask_index[links[:, 1]].astype(np.int64),
             "node_a": links[:, 0],

@@ -126,6 +126,12 @@ class Matching:
         sentences = [", ".join(f"{n} {kind}" for kind, n in self.counts.items() if n) or "no regions"]
         if self.expected_wrong is not None:
             sentences.append(f"Expect {self.expected_wrong:.1f} of the {len(self.links)} links to be wrong")
+        if self.mapping and self.mapping.depth is not None:
+            plane, stack = "AB" if self.tree_a.ndim == 2 else "BA"
+            sentences.append(
+                f"{plane} lies at plane {round(self.mapping.depth, 1) + 0:g} of {stack}, "
+                f"tilted by {self.mapping.tilt:.1f} degrees"
+            )
         return ". ".join(sentences + self._describe_patches(in_field=False) + self.cautions() * cautions)
 
     def table(self, *, nodes: bool = False, review: bool = False) -> pd.DataFrame:
@@ -244,6 +250,11 @@ class Matching:
     def _rows(self) -> pd.DataFrame:
         a, b = self.tree_a, self.tree_b
         lone_a, lone_b = (_unlinked(tree, nodes) for tree, nodes in zip((a, b), self.links.T))
+        if self.unmatched and a.ndim != b.ndim:  # of a stack, only the objects that the plane cuts
+            lone_a, lone_b = (
+                lone if tree.ndim == 2 else lone[np.isfinite(chances[lone])]
+                for tree, lone, chances in zip((a, b), (lone_a, lone_b), self.unmatched)
+            )
         node_a = np.r_[self.links[:, 0], lone_a, np.full(len(lone_b), -1)]
         node_b = np.r_[self.links[:, 1], np.full(len(lone_a), -1), lone_b]
         groups = joined_sets(np.c_[node_a, node_b])

@@ -39,6 +39,11 @@ class DisplacementField(NamedTuple):
         bend = _interpolate(grid, np.ascontiguousarray((points - self.origin) / self.step, float))
         return points @ self.affine[:-1, :-1].T + self.affine[:-1, -1] + bend
 
+    def from_any_depth(self) -> "DisplacementField":
+        """A map from 2D places, as one from 3D places whose first coordinate makes no difference."""
+        affine, origin = np.insert(self.affine, 0, 0, axis=1), np.r_[0, self.origin + np.zeros(2)]
+        return DisplacementField(affine, np.r_[1, self.step], self.offsets[None], origin)
+
     def between(self, source: np.ndarray, target: np.ndarray) -> "DisplacementField":
         """The same map, once homogeneous matrices have scaled and shifted the pixels of its two sides."""
         scales = np.diag(source)[:-1], np.diag(target)[:-1]
@@ -52,6 +57,8 @@ class DisplacementField(NamedTuple):
 @dataclass(frozen=True, eq=False, repr=False)
 class Mapping:
     """The bending map between the pixels of A and of B, both ways.
+
+    Between a plane and a stack, the way back to the plane ignores the depth.
 
     Attributes
     ----------
@@ -77,7 +84,7 @@ class Mapping:
         points, ndim = np.asarray(points, float), len(self.shape_a)
         if points.ndim not in (1, 2) or points.shape[-1] != ndim:
             raise ValueError(f"Points must have the shape (K, {ndim}), not {points.shape}.")
-        return self.forward(points.reshape(-1, ndim)).reshape(points.shape)
+        return self.forward(points.reshape(-1, ndim)).reshape(*points.shape[:-1], len(self.shape_b))
 
     def __repr__(self) -> str:
         mirrored = ", mirrored" if self.mirrored else ""
@@ -100,7 +107,30 @@ class Mapping:
 
     @property
     def _linear(self) -> np.ndarray:
-        return np.diag(self.spacing_b) @ self.affine[:-1, :-1] / self.spacing_a
+        """Between a plane and a stack, it is that of the plane once it is tipped level."""
+        linear = np.diag(self.spacing_b) @ self.affine[:-1, :-1] / self.spacing_a
+        if len(self.shape_a) > len(self.shape_b):
+            return np.linalg.inv(self.inverse._linear)
+        if len(self.shape_a) < len(self.shape_b):
+            slope = linear[0] @ np.linalg.inv(linear[1:])
+            return linear[1:] + np.outer(slope, linear[0]) / (1 + np.hypot(1, np.linalg.norm(slope)))
+        return linear
+
+    @property
+    def depth(self) -> float | None:
+        """Between a plane and a stack: the plane of the stack, from 0, in which the pairs' middle lies."""
+        if len(self.shape_a) >= len(self.shape_b):
+            return None if len(self.shape_a) == len(self.shape_b) else self.inverse.depth
+        middle = self.points_a.mean(0) if len(self.points_a) else np.divide(self.shape_a, 2)
+        return float(self(middle)[0])
+
+    @property
+    def tilt(self) -> float | None:
+        """Between a plane and a stack: its angle to the stack's planes in degrees, by their `spacing`."""
+        if len(self.shape_a) >= len(self.shape_b):
+            return None if len(self.shape_a) == len(self.shape_b) else self.inverse.tilt
+        normal = np.cross(*self.affine[:-1, :-1].T * self.spacing_b)
+        return float(np.degrees(np.arctan2(np.linalg.norm(normal[1:]), abs(normal[0]))))
 
     @property
     def mirrored(self) -> bool:
@@ -109,7 +139,7 @@ class Mapping:
     @property
     def scale(self) -> float:
         """How much longer things are in B than in A, in the units of `spacing`."""
-        return float(abs(np.linalg.det(self._linear)) ** (1 / len(self.shape_a)))
+        return float(abs(np.linalg.det(self._linear)) ** (1 / len(self._linear)))
 
     @property
     def rotation(self) -> float:
@@ -134,11 +164,26 @@ class Mapping:
 
         Channels come last. By default integers keep their values (`order=0`), as labels must,
         and floats are interpolated linearly.
+        A stack gives its section, and a plane is set into an empty stack.
         """
         array, ndim = np.asarray(array), len(self.shape_a)
         if array.shape[:ndim] != self.shape_a:
             raise ValueError(f"The array has the shape {array.shape}, but the image has {self.shape_a}.")
-        return resampled(array, self.backward, self.shape_b, order)
+        if ndim == len(self.shape_b):
+            return resampled(array, self.backward, self.shape_b, order)
+        if ndim == 3:
+            return resampled(array, self.backward.from_any_depth(), (1, *self.shape_b), order)[0]
+        back, pixels = self.backward, np.indices(self.shape_b[1:]).reshape(2, -1).T
+        flat = DisplacementField(
+            back.affine[:, 1:], back.step[1:], back.offsets[0], np.ravel(back.origin)[-2:]
+        )
+        planes = np.rint(self(flat(pixels))[:, 0]).astype(int)
+        within = (planes >= 0) & (planes < self.shape_b[0])
+        warped = np.zeros(self.shape_b + array.shape[2:], array.dtype)
+        warped[planes[within], *pixels[within].T] = resampled(array, flat, self.shape_b[1:], order)[
+            *pixels[within].T
+        ]
+        return warped
 
 
 @kernel

@@ -86,6 +86,8 @@ def _change(old: Tree, new: Tree) -> Affine:
 
 def _origin(tree: Tree, other: Tree) -> np.ndarray:
     """Where the grid starts: where the other side's does, if the two may be in place as they lie."""
+    if tree.ndim != other.ndim:
+        return tree.bounds[0]
     (low, high), (other_low, other_high) = (side.bounds * side.spacing for side in (tree, other))
     shared = np.minimum(low, other_low) if other.is_coordinates else np.zeros(tree.ndim)
     overlap = (low < other_high).all() and (other_low < high).all()

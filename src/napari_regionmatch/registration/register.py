@@ -243,7 +243,7 @@ def _of_frames(problem: Problem, a: Cloud, b: Cloud) -> Registration:
         a,
         b,
         nearly,
-        _pins(problem, a, b),
+        pins_among(problem, a, b),
         rounds=3 if len(b) <= HANDFUL else 1,
         landmarks=Landmarks.of(problem),
     )
@@ -263,7 +263,8 @@ def _as_they_lie(problem: Problem, a: Cloud, b: Cloud) -> Registration:
     )
 
 
-def _pins(problem: Problem, a: Cloud, b: Cloud) -> np.ndarray:
+def pins_among(problem: Problem, a: Cloud, b: Cloud) -> np.ndarray:
+    """The pinned pairs that are objects of these clouds, as their numbers there."""
     pins = np.c_[a.index_of(problem.pinned[:, 0]), b.index_of(problem.pinned[:, 1])]
     return pins[(pins >= 0).all(1)]
 
@@ -275,7 +276,7 @@ def _by_centres(problem: Problem, levels: list[tuple[Cloud, Cloud]]) -> Registra
             a,
             b,
             problem.settings,
-            _pins(problem, a, b),
+            pins_among(problem, a, b),
             related=problem.related,
             landmarks=Landmarks.of(problem),
         )

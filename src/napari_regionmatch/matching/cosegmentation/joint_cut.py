@@ -51,7 +51,10 @@ def match_objects(
         a = painted_pair(a, b)[0]
         landmarks = moved_landmarks(landmarks, (given, b), (a, b))
         mapping = mapping and regridded(mapping, (given, b), (a, b))
-    a, b = _suited_to_mask(a, b, mapping) if a.n_masks else cut_together(a, b, mapping, size)
+    if a.ndim != b.ndim:  # the pixels of a plane say little of a whole object in a stack
+        a, b = in_threads(_cut_alone, (a, b), (size, size and size * (mapping.scale if mapping else 1)))
+    else:
+        a, b = _suited_to_mask(a, b, mapping) if a.n_masks else cut_together(a, b, mapping, size)
     allowed_a = on_nodes_of(a, allowed_a) if given.is_coordinates else allowed_nodes(a, roi_a, "roi_a")
     problem = Problem(
         a,
@@ -65,7 +68,7 @@ def match_objects(
     if mapping is None:
         found = Matching.answer(problem, reason=nested.reason)
     else:
-        found = match_layout(problem, _start(problem, mapping, nested))
+        found = match_layout(problem, _start(problem, mapping, nested) if a.ndim == b.ndim else None)
     return replace(unpainted(found, given, b) if given.is_coordinates else found, metadata=nested.metadata)
 
 
@@ -92,6 +95,16 @@ def cut_among(tree: Tree, neighbours: Sequence[tuple[Tree, Mapping]], size: floa
 
 def _candidates(tree: Tree, size: float | None) -> Proposals:
     return tree.readings.of_size(size) if size else tree.readings.best
+
+
+def _cut_alone(tree: Tree, size: float | None) -> Tree:
+    if not tree.n_masks:
+        return tree_of_objects(tree, _candidates(tree, size))
+    return (
+        tree
+        if tree.n_masks == 1
+        else tree_around([Instances.of(tree.label_image())], tree.spacing, tree.image)
+    )
 
 
 def _suited_to_mask(masks: Tree, image: Tree, mapping: Mapping | None) -> tuple[Tree, Tree]:

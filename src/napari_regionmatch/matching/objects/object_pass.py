@@ -15,7 +15,7 @@ from ...registration.overlap import shared_pixels, stride_for
 from ...registration.register import Piece, Registration, object_levels, steered
 from ...tree.regions import Regions
 from ...tree.tree import Tree
-from ..candidates import Candidates
+from ..candidates import Candidates, joined
 from ..confidence import Decision
 from ..default_weights import DEFAULT_WEIGHTS
 from .comparison import GroupComparison
@@ -64,7 +64,7 @@ class ObjectPass:
 
     @cached_property
     def candidates(self) -> Candidates:
-        candidates = _joined([_as_candidates(features) for features in self._features])
+        candidates = joined([_as_candidates(features) for features in self._features])
         if len(self.levels) > 1 and self.problem.settings.hierarchy:
             chances = np.concatenate([features.pairs.chances for features in self._features])
             shape = len(self.problem.a), len(self.problem.b)
@@ -172,19 +172,3 @@ def _as_candidates(features: ObjectFeatures) -> Candidates:
     holds = groups.holds.tocoo()
     links = np.c_[near.nodes[groups.links[holds.col, 0]], far.nodes[groups.links[holds.col, 1]]]
     return Candidates(a, b, links, holds.row, features.by_name(), DEFAULT_WEIGHTS["objects"])
-
-
-def _joined(parts: list[Candidates]) -> Candidates:
-    first, *rest = parts
-    if not rest:
-        return first
-    offsets = np.cumsum([0, *map(len, parts)])
-    names = sorted({name for part in parts for name in part.features})
-    return Candidates(
-        sum((part.a for part in rest), first.a),
-        sum((part.b for part in rest), first.b),
-        np.concatenate([part.links for part in parts]),
-        np.concatenate([part.owners + offset for part, offset in zip(parts, offsets)]),
-        dict(zip(names, np.concatenate([part.table(names) for part in parts]).T)),
-        first.weights,
-    )

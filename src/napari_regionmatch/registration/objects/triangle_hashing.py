@@ -139,11 +139,15 @@ class TriangleIndex:
 
     def seeds(self, a: Cloud, centres: np.ndarray, count: int) -> Seeds:
         """Seeds from the `count` closest look-alikes of each triangle around `centres`."""
+        return through(a, self.b, *self.look_alikes(a, centres, count))
+
+    def look_alikes(self, a: Cloud, centres: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """The (K, 3) corners of those triangles in A, and in B."""
         corners = self._triangles(a, centres)
         corners = np.r_[corners, corners[:, [0, 2, 1]]]
         ranks = np.arange(min(count, self.index.n)) + 1
         found = self.index.query(self._describe(a, corners), ranks, eps=1, workers=CORES)[1]
-        return through(a, self.b, np.repeat(corners, len(ranks), axis=0), self.corners[found.ravel()])
+        return np.repeat(corners, len(ranks), axis=0), self.corners[found.ravel()]
 
     def _triangles(self, cloud: Cloud, centres: np.ndarray) -> np.ndarray:
         near = cloud.neighbours[centres, : self.reach]

@@ -107,7 +107,6 @@ class MatchWidget(Panel):
         with self.job.guard():
             self._ask()
             sources, settings = [side.source() for side in self.sides], self.settings
-            _check_comparable(*sources)
             outlines = [
                 s.region_of_interest(roi.layers[0]) if roi.layers else None
                 for s, roi in zip(sources, self.rois)
@@ -275,14 +274,6 @@ class MatchWidget(Panel):
         if id(context) != self._context_id:
             self._context_id = id(context)
             self.tabs.setCurrentIndex(0 if context is None else 1)
-
-
-def _check_comparable(a: LayerSource, b: LayerSource) -> None:
-    if len(a.placement.scale) != len(b.placement.scale):
-        raise ValueError(
-            f"A is {len(a.placement.scale)}D but B is {len(b.placement.scale)}D. "
-            "Choose one frame of the stack, or two volumes."
-        )
 
 
 def _starting_point(sources: list[LayerSource], settings: Settings, pins: np.ndarray) -> Matching:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ...layers.placement import beside, bounds, transformed, translation, within_planes
+from ...layers.placement import beside, bounds, in_one_space, transformed, translation, within_planes
 from ...registration.mapping import Mapping
 from ..common.own_layers import OwnLayers
 from .painter import LINES, Painter
@@ -33,11 +33,14 @@ class Arrangement:
             self._show_others()
         else:
             self.hide_others()
-        move, box_a, box_b = np.eye(a.tree.ndim + 1), bounds(a.home, a.extent), bounds(b.home, b.extent)
+        ndim = min(a.tree.ndim, b.tree.ndim)  # a plane and a stack are arranged by rows and columns alone
+        shared, move = np.s_[-ndim - 1 :, -ndim - 1 :], np.eye(b.tree.ndim + 1)
+        box_a, box_b = (bounds(p.home, p.extent)[:, -ndim:] for p in painters)
         if self.name == SIDE_BY_SIDE:
-            move = beside(box_a, box_b, self.viewer.canvas.size)
+            move[shared] = beside(box_a, box_b, self.viewer.canvas.size)
         elif self.name != IN_PLACE and mapping is not None:
-            move = within_planes(a.home @ np.linalg.inv(b.home @ mapping.affine), box_b.mean(0))
+            onto_b = b.home[shared] @ mapping.affine[shared]
+            move[shared] = within_planes(a.home[shared] @ np.linalg.inv(onto_b), box_b.mean(0))
         b.place(move)
         on_users_layers = self.name == IN_PLACE and len(self.viewer.layers) > len(self.own)
         for painter in painters:
@@ -90,14 +93,14 @@ class Arrangement:
 
     def fit(self, painters: list[Painter]) -> None:
         """Bring both sides into view, whole."""
-        self._look_at(np.concatenate([bounds(p.matrix, p.extent) for p in painters]), _BORDER)
+        self._look_at(_corners(painters), _BORDER)
 
     def find_plane(self, painters: list[Painter], pairs: np.ndarray) -> None:
-        """In a volume, go to the plane that the most linked regions of A cross."""
-        a, links = painters[0], pairs[(pairs >= 0).all(1)]
+        """In a volume, go to the plane that the most linked regions of the first stack cross."""
+        a, links = max(painters, key=lambda painter: painter.tree.ndim), pairs[(pairs >= 0).all(1)]
         if a.tree.ndim == 3 and len(links):
-            first, last = np.sort(a.tracer.boxes[links[:, 0], :, 0], axis=0).T
-            centres = a.centres(links[:, 0]).round()
+            first, last = np.sort(a.tracer.boxes[links[:, a.side], :, 0], axis=0).T
+            centres = a.centres(links[:, a.side]).round()
             best = (
                 np.searchsorted(first, centres[:, 0], "right") - np.searchsorted(last, centres[:, 0])
             ).argmax()
@@ -106,14 +109,16 @@ class Arrangement:
 
     def in_view(self, painters: list[Painter], nodes: list[np.ndarray]) -> bool:
         """Whether some of each side's `nodes` shows."""
-        low, high = self.window(painters[0])
-        return all((box[0] < high).all() and (box[1] > low).all() for box in self._boxes(painters, nodes))
+        boxes = self._boxes(painters, nodes)
+        low, high = self.window(max(painters, key=lambda painter: painter.tree.ndim))
+        return all((x < high[-len(x) :]).all() and (y > low[-len(y) :]).all() for x, y in boxes)
 
     def focus(self, painters: list[Painter], nodes: list[np.ndarray]) -> None:
         """Look at some nodes of each side. In step, B slides so that both are in the middle."""
         boxes = self._boxes(painters, nodes)
         if len(boxes) == 2 and self.name == IN_STEP:
-            painters[1].place(translation(boxes[0].mean(0) - boxes[1].mean(0)) @ painters[1].move)
+            offset = (boxes[0].mean(0) - boxes[1].mean(0))[-painters[1].tree.ndim :]
+            painters[1].place(translation(offset) @ painters[1].move)
             boxes = self._boxes(painters, nodes)
         apart = self.name == SIDE_BY_SIDE and len(boxes) == 2
         self._look_at(np.concatenate(boxes), _BORDER_OF_A_PAIR if apart else _CONTEXT)
@@ -121,12 +126,14 @@ class Arrangement:
         for axis in set(dims.not_displayed) & set(range(dims.ndim - len(middle), dims.ndim)):
             dims.set_point(axis, middle[axis - dims.ndim])
         self.level_with(painters, nodes)
-        whole = np.concatenate([bounds(p.matrix, p.extent) for p in painters])
         camera = self.viewer.scene.camera
-        camera.zoom = max(camera.zoom, self._zoom_for(whole) / _BORDER)
+        camera.zoom = max(camera.zoom, self._zoom_for(_corners(painters)) / _BORDER)
 
     def level_with(self, painters: list[Painter], nodes: list[np.ndarray]) -> None:
         """In a volume, slide B through its planes so that the two sides' nodes are in the plane on show."""
+        if painters[0].tree.ndim != painters[1].tree.ndim:
+            self._go_to_depth(*max(zip(painters, nodes), key=lambda side: side[0].tree.ndim))
+            return
         if painters[0].tree.ndim == 2 or self.name in (OVERLAID, IN_PLACE) or not all(map(len, nodes)):
             return
         dims = self.viewer.dims
@@ -138,10 +145,17 @@ class Arrangement:
             painters[1].place(translation(np.array([depth_a - depth_b, 0, 0])) @ painters[1].move)
             dims.set_point(dims.ndim - 3, depth_a)
 
+    def _go_to_depth(self, stack: Painter, nodes: np.ndarray) -> None:
+        dims = self.viewer.dims
+        if not all(box[0, 0] < dims.point[-3] < box[1, 0] for box in self._boxes([stack], [nodes])):
+            dims.set_point(dims.ndim - 3, transformed(stack.matrix, stack.centres(nodes[0]).round())[0])
+
     def _boxes(self, painters: list[Painter], nodes: list[np.ndarray]) -> list[np.ndarray]:
         """The world box around the nodes, for each side that has any."""
         boxes = [(p.matrix, p.tracer.boxes[n]) for p, n in zip(painters, nodes) if len(n)]
-        return [bounds(m, np.array([box.min((0, 1)) - 0.5, box.max((0, 1)) + 0.5])) for m, box in boxes]
+        return in_one_space(
+            [bounds(m, np.array([box.min((0, 1)) - 0.5, box.max((0, 1)) + 0.5])) for m, box in boxes]
+        )
 
     def _look_at(self, points: np.ndarray, margin: float) -> None:
         dims, camera = self.viewer.dims, self.viewer.scene.camera
@@ -166,3 +180,7 @@ class Arrangement:
             self.viewer.canvas.grid.enabled = False
             self.viewer.canvas.grid.update(self._users_grid)
             self._users_grid = {}
+
+
+def _corners(painters: list[Painter]) -> np.ndarray:
+    return np.concatenate(in_one_space([bounds(p.matrix, p.extent) for p in painters]))

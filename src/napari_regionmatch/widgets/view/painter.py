@@ -193,7 +193,7 @@ class Painter:
 
     def vectors(self, lines: np.ndarray) -> np.ndarray:
         """(K, 2, ndim) pairs of world points as vectors on this side's pixels, each within one plane."""
-        vectors = transformed(np.linalg.inv(self.matrix), lines)
+        vectors = transformed(np.linalg.inv(self.matrix), lines[..., -self.tree.ndim :])
         vectors[:, 1] -= vectors[:, 0]
         vectors[:, 0, :-2], vectors[:, 1, :-2] = vectors[:, 0, :-2].round(), 0
         return vectors

@@ -12,7 +12,7 @@ from qtpy.QtCore import QTimer
 
 from ...layers.colours import PALETTE
 from ...layers.heat_maps import HeatMap
-from ...layers.placement import transformed
+from ...layers.placement import in_one_space, transformed
 from ..common.controls import unproxied
 from ..common.own_layers import OwnLayers
 from ..review.actions import bind_keys
@@ -218,7 +218,7 @@ class ResultView:
     def _lines(self, links: np.ndarray) -> np.ndarray:
         """(K, 2, ndim) world points at the two ends of each link."""
         ends = [transformed(p.matrix, p.centres(nodes)) for p, nodes in zip(self.painters, links.T)]
-        return np.stack(ends, 1)
+        return np.stack(in_one_space(ends), 1)
 
     def _light(self) -> None:
         if not self.painters or self._context is not self.session.context:

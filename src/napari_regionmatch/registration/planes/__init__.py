@@ -1,0 +1,1 @@
+"""Where a single plane lies in a stack."""
