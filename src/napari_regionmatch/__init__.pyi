@@ -11,6 +11,9 @@ from .dispatch import resolve as resolve
 from .io.comparison import compare as compare
 from .io.exports import export as export
 from .io.images import read_image as read_image
+from .io.lists import read_footprints as read_footprints
+from .io.lists import read_points as read_points
+from .io.lists import read_shapes as read_shapes
 from .io.measurements import measured_table as measured_table
 from .matching.edits import accept as accept
 from .matching.edits import confirm_unmatched as confirm_unmatched

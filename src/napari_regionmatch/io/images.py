@@ -2,7 +2,7 @@
 
 import math
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from .formats import UNNAMED, ImageFile, open_image
 
 MAX_VALUES = 2**32  # read into memory at once
 _FEW = 8  # an unnamed axis shorter than this is as likely channels as planes
+_NUMBERS = {"spacing": "numbers, such as 2,0.3,0.3", "dims": "whole numbers, such as 512,796"}
 _OPTIONS = {"T": ("time", "time points"), "Z": ("plane", "planes"), "C": ("channel", "channels")}
 
 
@@ -31,6 +32,12 @@ class FilePart:
         Letters of "TCZYX" that replace the file's own.
     spacing : tuple of float
         The pixel size in micrometres, replacing the file's own: one number, or one for each axis.
+    ids : str
+        In a table of objects, the column of their ids.
+    coordinates : tuple of str
+        In a table of centres, the columns of x, y and perhaps z.
+    dims : tuple of int
+        The shape of the image that a matrix of footprints belongs to.
     """
 
     channel: tuple[int | str, ...] = ()
@@ -39,15 +46,21 @@ class FilePart:
     level: int = 0
     axes: str = ""
     spacing: tuple[float, ...] = ()
+    ids: str = field(default="", repr=False)  # a batch knows finished pairs by the repr
+    coordinates: tuple[str, ...] = field(default=(), repr=False)
+    dims: tuple[int, ...] = field(default=(), repr=False)
+
+    def __post_init__(self) -> None:
+        if len(self.coordinates) not in (0, 2, 3):
+            raise ValueError(f"coordinates must name the columns of X,Y or X,Y,Z, not {self.coordinates}.")
 
     @classmethod
     def parse(cls, **typed: Any) -> "FilePart":
         """From values as they are typed, such as `channel="0,DAPI"` or `time="3"`."""
         values: dict[str, Any] = {}
         for name, value in typed.items():
-            parts = (
-                re.split(r"[,x\s]+" if name == "spacing" else ",", value) if isinstance(value, str) else value
-            )
+            separator = r"[,x\s]+" if name in _NUMBERS else ","
+            parts = re.split(separator, value) if isinstance(value, str) else value
             words = [str(word).strip() for word in np.ravel(parts)]
             if value is None or not any(words):
                 continue
@@ -58,12 +71,18 @@ class FilePart:
                     )
                 elif name == "spacing":
                     values[name] = tuple(map(float, words))
+                elif name == "dims":
+                    values[name] = tuple(map(int, words))
+                elif name == "coordinates":
+                    values[name] = tuple(words)
+                elif name == "ids":
+                    values[name] = str(value).strip()
                 elif name == "axes":
                     values[name] = "".join(words).upper()
                 else:
                     values[name] = int(",".join(words).removesuffix(".0"))
             except ValueError:
-                wanted = "numbers, such as 2,0.3,0.3" if name == "spacing" else "a whole number"
+                wanted = _NUMBERS.get(name, "a whole number")
                 raise ValueError(f"{name} must be {wanted}, not {value!r}.") from None
         return cls(**values)
 
@@ -181,11 +200,15 @@ def select(
     return _with_spacing(pixels, part.spacing) if part.spacing else pixels
 
 
-def _with_spacing(pixels: Pixels, given: tuple[float, ...]) -> Pixels:
-    ndim = len(pixels.spacing)
+def given_spacing(given: tuple[float, ...], ndim: int) -> tuple[float, ...]:
+    """`FilePart.spacing` for each axis."""
     if len(given) not in (1, ndim) or not all(0 < size < math.inf for size in given):
         raise ValueError(f"--spacing must be 1 or {ndim} positive numbers, not {given}.")
-    spacing = given * (ndim // len(given))
+    return given * (ndim // len(given))
+
+
+def _with_spacing(pixels: Pixels, given: tuple[float, ...]) -> Pixels:
+    spacing = given_spacing(given, len(pixels.spacing))
     to_micrometres = 1 if pixels.unit == "µm" else np.divide(spacing, pixels.spacing)
     origin = tuple(np.multiply(pixels.origin, to_micrometres).tolist())
     return replace(pixels, spacing=spacing, unit="µm", origin=origin)

@@ -10,9 +10,8 @@ from PIL import Image, ImageDraw, ImageFont
 
 from .._files import FilePath
 from ..parts.model import GraphModel
-from .numerals import as_numbers, numerals, odd_cells, present
 from .summaries import SUMMARY, without_summaries
-from .tables import read_table
+from .tables import as_coordinates, read_table
 
 _SPECIMEN = ("image", "specimen")
 _PART = ("part", "point", "name")
@@ -45,7 +44,7 @@ def read_marks(path: FilePath) -> pd.DataFrame:
         {"specimen": _specimens(cells, specimen) if specimen else Path(path).name}, cells.index
     )
     marks["part"] = cells[part] if part else ""
-    marks[coordinates] = _points(cells, coordinates)
+    marks[coordinates] = as_coordinates(cells, coordinates)
     marks.attrs["images"] = specimen == "image"
     return marks
 
@@ -66,25 +65,6 @@ def _specimens(cells: pd.DataFrame, column: str) -> pd.Series:
             "so, and further apart if not."
         )
     return names
-
-
-def _points(cells: pd.DataFrame, axes: list[str]) -> np.ndarray:
-    """The coordinates, which are all NaN for a part that was not marked."""
-    plain, path = numerals(cells), cells.attrs["path"]
-    for axis in axes:
-        if axis not in plain and len(typed := present(cells[axis])):
-            odd = pd.concat([odd_cells(typed), typed])
-            raise ValueError(
-                f"Line {odd.index[0]} of {path}: {axis} must be a plain number, not {odd.iloc[0]!r}. "
-                "Write decimals one way throughout, and no thousands marks."
-            )
-    numbers = pd.DataFrame({axis: as_numbers(plain[axis]) for axis in axes if axis in plain})
-    points = numbers.reindex(index=cells.index, columns=axes).to_numpy(float, na_value=np.nan)
-    if (partial := ~np.isfinite(points).all(1) & ~np.isnan(points).all(1)).any():
-        raise ValueError(
-            f"Line {cells.index[partial][0]} of {path} needs a number for each of {', '.join(axes)}, or none."
-        )
-    return points
 
 
 def aligned_marks(

@@ -10,15 +10,21 @@ import pandas as pd
 from .._files import FilePath
 from ..tree.tree import Tree
 from .numerals import MISSING
-from .summaries import without_summaries
-from .tables import NoHeader, column_names, read_table, records, whole_numbers, with_numbers
+from .tables import (
+    ROW_NUMBERS,
+    NoHeader,
+    column_names,
+    read_table,
+    records,
+    whole_numbers,
+    with_numbers,
+    without_fiji_summary,
+)
 
 OwnTable: TypeAlias = FilePath | pd.DataFrame | None
 
 ID_COLUMNS = ("label", "id", "label_id", "object_id", "cell_id", "ObjectNumber", "mask_id", "roi_id")
 
-_ROW_NUMBERS = "column 1"  # Fiji's have no header
-_FIJI_SUMMARY = ("Mean", "SD", "Min", "Max")  # the labels that Results > Summarize adds
 # An id, or the name that our ROIs and GeoJSON give it, alone or in Fiji's label "image:ROI:slice".
 _ID = (
     r"^(?:(?P<image>[^:]+):)?(?:level(?P<level>\d+)-)?"
@@ -28,7 +34,7 @@ _EXTENSION = r"(\.ome)?\.[A-Za-z]\w{1,5}( .*)?$"  # and what follows it, such as
 _MOST_UNKNOWN = 0.1  # of the ids; past this, the table is of another mask
 _HINT = (
     "Name the column of the mask's ids with --id-column (`id_column` in Python), such as QuPath's Name or, "
-    f"if they are the ids, Fiji's row numbers, {_ROW_NUMBERS!r}."
+    f"if they are the ids, Fiji's row numbers, {ROW_NUMBERS!r}."
 )
 
 
@@ -78,10 +84,7 @@ def _read(own: FilePath | pd.DataFrame, wanted: list[str]) -> pd.DataFrame:
             table = read_table(own, wanted)
         except NoHeader as error:
             raise ValueError(f"{error} {_HINT}") from None
-    if _ROW_NUMBERS in table and (label := table.get("label", table.get("Label"))) is not None:
-        last = label.tail(len(_FIJI_SUMMARY))
-        return without_summaries(table, last) if tuple(last.astype(str)) == _FIJI_SUMMARY else table
-    return table
+    return without_fiji_summary(table)
 
 
 def _keys(table: pd.DataFrame, wanted: list[str], chosen: bool) -> tuple[str, pd.DataFrame]:
@@ -90,7 +93,7 @@ def _keys(table: pd.DataFrame, wanted: list[str], chosen: bool) -> tuple[str, pd
     for column in [name for name in wanted if name in table]:
         cells = _text(table[column])
         keys = cells.str.extract(_ID).astype(object)
-        if not (chosen or _ROW_NUMBERS in table):  # B2:17 is Fiji's only if B2 is a file
+        if not (chosen or ROW_NUMBERS in table):  # B2:17 is Fiji's only if B2 is a file
             keys = keys.where(keys["image"].fillna(".").str.contains(".", regex=False), axis=0)
         if keys["id"].notna().any() or (cells.empty and not found):
             found[column] = keys.assign(id=keys["id"].where(keys["id"].notna(), cells))

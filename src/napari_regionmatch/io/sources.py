@@ -8,10 +8,12 @@ from typing import Any
 from ..problem import as_tree
 from ..progress import report
 from ..settings import Settings
+from ..tree.footprints import is_stack_of_footprints
 from ..tree.tree import Tree
 from .formats import UNNAMED, ImageFile, open_image
 from .formats.coarse_masks import with_finer_levels
 from .images import FilePart, Pixels, named_axes, select
+from .lists import read_list
 
 _UNITS_BY_PREFERENCE = ("µm", "", "px")
 
@@ -21,6 +23,7 @@ class FileSource:
     """An image file, mask files from the coarsest to the finest, or both.
 
     An image without masks may come with the maps and the rival masks that `build_tree` takes.
+    With the `kind` "points", "shapes" or "footprints", `labels` is one file of such objects instead.
     """
 
     image: Path | None = None
@@ -29,10 +32,23 @@ class FileSource:
     boundaries: Path | None = field(default=None, repr=False)  # a batch names folders by the repr
     foreground: Path | None = field(default=None, repr=False)
     alternatives: tuple[Path, ...] = field(default=(), repr=False)
+    kind: str = field(default="labels", repr=False)
 
     def __post_init__(self) -> None:
+        if self.is_list and len(self.labels) > 1:
+            raise ValueError(f"Give one file of {self.kind} for each side, not {len(self.labels)}.")
+        if self.is_list and self.image and self.kind != "footprints":
+            raise ValueError(
+                f"{self.kind.capitalize()} are matched without an image of their own, "
+                f"so leave out {self.image}."
+            )
         if self.evidence and (self.labels or not self.image):
             raise ValueError("Boundaries, foreground and alternatives are for an image without masks.")
+
+    @property
+    def is_list(self) -> bool:
+        """Whether the objects are centres, polygons or footprints."""
+        return bool(self.labels) and self.kind != "labels"
 
     @property
     def evidence(self) -> list[tuple[str, Path]]:
@@ -82,6 +98,8 @@ class FileSource:
 
     def exceeds(self, pixels: int) -> bool:
         """Whether there are more pixels than this, found without loading a large file."""
+        if self.is_list:
+            return False
         if not self.paths or prod(open_image(self.paths[0], labels=not self.image).levels[0].shape) <= pixels:
             return False
         image, masks = self.read(lazy=True)
@@ -89,8 +107,15 @@ class FileSource:
 
     def load(self, settings: Settings) -> tuple[Tree, dict[str, Any]]:
         """The tree, and where it comes from, for `Matching.metadata`."""
+        if self.is_list:
+            return self._load_list()
         image, masks = self.read()
         first = image or masks[0]
+        if masks and not self.part.axes and is_stack_of_footprints(masks[0].data):
+            raise ValueError(
+                f"Each plane of {self.labels[0]} holds one object of its own, as a stack of footprints does. "
+                "Give it with --footprints-a or --footprints-b or, if it is a volume, add --axes ZYX."
+            )
         evidence: dict[str, Any] = {}
         for name, path in self.evidence:
             rival = name == "alternatives"
@@ -108,6 +133,19 @@ class FileSource:
         except ValueError as error:
             raise ValueError(f"In {' and '.join(map(str, self.paths))}: {error}") from error
         return tree, self.about(first)
+
+    def _load_list(self) -> tuple[Tree, dict[str, Any]]:
+        report(f"Reading {self.name}")
+        if self.image is None:
+            listed = read_list(self.labels[0], self.kind, self.part)
+            place = {"name": self.name, "unit": listed.unit, "channels": []}
+            return listed.tree(), place | {"time": self.part.time, "plane": self.part.plane}
+        part = replace(self.part, axes="") if "N" in self.part.axes else self.part
+        image = select(open_image(self.image), part)
+        own = FilePart(axes=self.part.axes * ("N" in self.part.axes), dims=image.shape)
+        listed = read_list(self.labels[0], self.kind, own)
+        tree = listed.tree(image=image.data, spacing=image.spacing, channel_axis=image.channel_axis)
+        return tree, self.about(image)
 
     def about(self, first: Pixels) -> dict[str, Any]:
         """Where the pixels come from. `first` is the image that was read or, without one, the first mask."""

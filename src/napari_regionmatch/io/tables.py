@@ -3,9 +3,8 @@
 import csv
 import re
 import warnings
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from datetime import datetime
-from io import StringIO
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -20,6 +19,9 @@ from .numerals import NUMBER, as_numbers, numerals, odd_cells, present
 from .summaries import summary_rows, without_summaries
 
 MAX_TABLE_BYTES = 2**31
+ROW_NUMBERS = "column 1"  # Fiji's have no header
+_FIJI_SUMMARY = ("Mean", "SD", "Min", "Max")
+_LINE = re.compile(r".*\n|.+")
 _TITLE_ROWS = 50  # how far down the header may be
 
 
@@ -27,13 +29,20 @@ class NoHeader(ValueError):
     """No row names any of the wanted columns."""
 
 
-def read_table(path: FilePath, wanted: Collection[str]) -> pd.DataFrame:
+def read_table(
+    path: FilePath, wanted: Collection[str] | Callable[[Sequence[str]], list[str]], limit: int | None = None
+) -> pd.DataFrame:
     """The cells of a CSV, TSV or Excel file as trimmed text, indexed by their line in the file.
 
     The header is the row that names most of the `wanted` columns, in any letter case. Those columns get
     the wanted spelling, and an unnamed first column is "column 1". Titles above the header, empty rows,
     empty columns and rows such as "Total" are dropped.
+
+    `wanted` may be a function that picks the wanted names out of a header, which then keep their spelling.
+    A text file is read up to a `limit` of rows, and `attrs["truncated"]` says whether it reached that.
     """
+    spellings = () if callable(wanted) else wanted
+    pick = wanted if callable(wanted) else lambda row: [n for n in column_names(row, wanted) if n in wanted]
     path = existing(path)
     if path.stat().st_size > MAX_TABLE_BYTES:
         raise ValueError(f"{path} is larger than the limit for tables, {MAX_TABLE_BYTES >> 30} GB.")
@@ -41,17 +50,19 @@ def read_table(path: FilePath, wanted: Collection[str]) -> pd.DataFrame:
     try:
         for dialect in _dialects(path):
             for skip, (_, row) in enumerate(islice(dialect.rows(), _TITLE_ROWS)):
-                fit = sum(name in wanted for name in column_names(row, wanted)), sum(map(bool, row))
+                fit = len(pick(row)), sum(map(bool, row))
                 if all(fit) and (fit[0] > best[0] or (fit > best and best[1] == 1)):
                     best, header, separator = fit, row, dialect.separator
                     lines = islice(dialect.rows(), skip + 1, None)
-        rows = {line: row for line, row in lines if any(row) and row != header}
+        rows = dict(islice(lines, limit if separator else None))
     except csv.Error as error:
         raise ValueError(f"{path} is not a well-formed table: {error}.") from None
     if not header:
-        names, where = " or ".join(list(wanted)[:4]), ", on its first sheet" * _is_workbook(path)
+        names, where = " or ".join(list(spellings)[:4]), ", on its first sheet" * _is_workbook(path)
         raise NoHeader(f"{path} needs a header row with a column named {names}{where}.")
 
+    truncated = bool(separator) and len(rows) == limit
+    rows = {line: row for line, row in rows.items() if any(row) and row != header}
     rows = {line: row for line, row in rows.items() if any(row[1:]) or not row[0].startswith(("#", "```"))}
     for line, row in rows.items():
         if separator and any(row[len(header) :]):
@@ -62,9 +73,9 @@ def read_table(path: FilePath, wanted: Collection[str]) -> pd.DataFrame:
     table = table.reindex(columns=range(max(len(header), table.shape[1]))).astype(object).fillna("")
     header = header + [""] * (table.shape[1] - len(header))
     filled = np.array(header, bool) | (table != "").any().to_numpy()
-    table = table.set_axis(column_names(header, wanted), axis=1).loc[:, filled]
-    table.attrs = {"path": path, "separator": separator}
-    return records(table, wanted)
+    table = table.set_axis(column_names(header, spellings), axis=1).loc[:, filled]
+    table.attrs = {"path": path, "separator": separator, "truncated": truncated}
+    return records(table, spellings or pick(header))
 
 
 def column_names(header: Sequence[Any], wanted: Collection[str]) -> list[Any]:
@@ -80,6 +91,34 @@ def records(table: pd.DataFrame, wanted: Collection[str]) -> pd.DataFrame:
         twice = table.columns[table.columns.duplicated()][0]
         raise ValueError(f"{table.attrs['path']} has two columns named {twice!r}.")
     return without_summaries(table, summary_rows(table, wanted))
+
+
+def without_fiji_summary(table: pd.DataFrame) -> pd.DataFrame:
+    """Without the four rows that Fiji's Results > Summarize adds."""
+    if ROW_NUMBERS in table and (label := table.get("label", table.get("Label"))) is not None:
+        last = label.tail(len(_FIJI_SUMMARY))
+        return without_summaries(table, last) if tuple(last.astype(str)) == _FIJI_SUMMARY else table
+    return table
+
+
+def as_coordinates(cells: pd.DataFrame, axes: list[str], optional: Collection[str] = ()) -> np.ndarray:
+    """These columns of `read_table` as numbers. A row has them all, apart from the `optional`, or none."""
+    plain, path = numerals(cells), cells.attrs["path"]
+    for axis in axes:
+        if axis not in plain and len(typed := present(cells[axis])):
+            odd = pd.concat([odd_cells(typed), typed])
+            raise ValueError(
+                f"Line {odd.index[0]} of {path}: {axis} must be a plain number, not {odd.iloc[0]!r}. "
+                "Write decimals one way throughout, and no thousands marks."
+            )
+    numbers = pd.DataFrame({axis: as_numbers(plain[axis]) for axis in axes if axis in plain})
+    points = numbers.reindex(index=cells.index, columns=axes).to_numpy(float, na_value=np.nan)
+    needed = [axis not in optional or not np.isnan(values).all() for axis, values in zip(axes, points.T)]
+    if (partial := ~np.isfinite(points[:, needed]).all(1) & ~np.isnan(points).all(1)).any():
+        raise ValueError(
+            f"Line {cells.index[partial][0]} of {path} needs a number for each of {', '.join(axes)}, or none."
+        )
+    return points
 
 
 def whole_numbers(table: pd.DataFrame, column: str) -> np.ndarray:
@@ -150,7 +189,9 @@ class _Dialect:
         if not isinstance(self.content, str):
             yield from enumerate(self.content, 1)
             return
-        reader = csv.reader(StringIO(self.content, None), delimiter=self.separator, skipinitialspace=True)
+        reader = csv.reader(
+            map(re.Match.group, _LINE.finditer(self.content)), delimiter=self.separator, skipinitialspace=True
+        )
         unbalanced = self.content.count('"') % 2
         for row in reader:
             if unbalanced and any("\n" in cell for cell in row):
@@ -162,6 +203,7 @@ def _dialects(path: Path) -> list[_Dialect]:
     if _is_workbook(path):
         return [_Dialect(_first_sheet(path), "")]
     lines = re.sub(r"\A# (?=\w)", "", read_text(path))  # how numpy.savetxt begins a header
+    lines = lines.replace("\r\n", "\n").replace("\r", "\n")
     return [_Dialect(lines, separator) for separator in ",;\t| "]
 
 

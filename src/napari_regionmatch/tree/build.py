@@ -5,9 +5,12 @@ from numbers import Integral
 from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
+from .columns import centres_in, with_named_index
 from .evidence import tree_with_evidence
+from .footprints import is_stack_of_footprints
 from .inputs import checked_inputs, checked_spacing
 from .instances import read_masks
 from .listed import listed_centres, listed_footprints, listed_polygons, with_ids, with_measurements
@@ -54,16 +57,18 @@ def build_tree(
     labels : array or list of arrays, optional
         A mask, or several nested ones of one shape, such as `[cells, nuclei]`. The coarsest is level 0.
         0 is background. Objects and ids are kept as they are. With two values, each blob is an object.
-    points : (N, ndim) array, optional
+    points : (N, ndim) array or DataFrame, optional
         The centres of objects, as (y, x) or (z, y, x). Their coordinates count as pixels, whatever the unit.
+        A DataFrame's columns are known by name, as in `read_points`, and give ids, sizes and measurements.
     shapes : list of polygons, optional
         Each is a (K, 2) array of (y, x) vertices, as in a Shapes layer, or a shapely polygon.
         They may overlap.
     footprints : (N, height, width) array or sparse matrix, optional
         The weight of each pixel in each object. They may overlap. A pixel below a fifth of its object's
         peak is left out. A sparse matrix is pixels, in column-major order, by objects, as CaImAn has it.
+        suite2p's `stat`, a list of dicts with "ypix", "xpix" and "lam", is taken too.
     shape : tuple of int, optional
-        The shape of the image that a sparse matrix of footprints belongs to.
+        The shape of the image that a sparse matrix or a list of footprints belongs to.
     ids : (N,) array, optional
         Numbers or text for points, shapes or footprints. The default is the row numbers from 1.
     sizes : (N,) array, optional
@@ -114,6 +119,9 @@ def build_tree(
     _check_combination(
         objects, extras | {"boundaries": boundaries, "foreground": foreground, "alternatives": alternatives}
     )
+    if isinstance(points, pd.DataFrame):
+        given = {name: extras[name] for name in _GOES_WITH["points"] if extras[name] is not None}
+        return build_tree(**centres_in(with_named_index(points)) | given, spacing=spacing)
     if points is not None:
         return with_ids(listed_centres(points, sizes, spacing), ids, measurements)
     if shapes is not None:
@@ -125,6 +133,11 @@ def build_tree(
         if ndim not in (2, 3):
             raise ValueError(f"spacing must be one number, or one for each of 2 or 3 axes, not {spacing!r}.")
     pixels, masks = checked_inputs(image, labels, channel_axis, ndim)
+    if masks and ndim is None and is_stack_of_footprints(masks[0]):
+        raise ValueError(
+            "Each plane of this mask holds one object of its own, as a stack of footprints does. "
+            "Give it as footprints=, or with ndim=3 if it is a volume."
+        )
     if masks:
         tree = tree_around(read_masks(masks), checked_spacing(spacing, masks[0].ndim), pixels)
         return tree if measurements is None else with_measurements(tree, measurements)

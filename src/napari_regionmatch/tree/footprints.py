@@ -1,5 +1,8 @@
 """A tree around weighted footprints, which may overlap."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
@@ -10,6 +13,8 @@ from .moments import Moments
 from .tree import Tree
 
 FAINT = 0.2  # of a footprint's peak, below which a pixel is left out; CaImAn draws its contours there too
+_PLANES_SAMPLED = 32
+_LEAST_STACK = 8  # a volume with fewer planes may well have a different object in each
 _TRACE = 1e-12  # of an object that its leaf keeps, so that it has a centre even if others cover it all
 
 
@@ -17,7 +22,9 @@ def read_footprints(
     footprints: ArrayLike | sparse.sparray, shape: tuple[int, ...] | None
 ) -> tuple[sparse.csr_array, tuple[int, ...]]:
     """(objects, pixels in row-major order) weights without their faint tails, and the image's shape."""
-    if sparse.issparse(footprints) or (shape is not None and np.ndim(footprints) == 2):
+    if not sparse.issparse(footprints) and isinstance(next(iter(footprints), None), Mapping):  # type: ignore[arg-type]
+        weights, shape = _of_pixel_lists(footprints, shape)
+    elif sparse.issparse(footprints) or (shape is not None and np.ndim(footprints) == 2):
         weights, shape = _of_matrix(sparse.coo_array(footprints), shape)
     else:
         weights, shape = _of_stack(np.asarray(footprints), shape)
@@ -48,6 +55,38 @@ def _of_matrix(
         )
     pixels = np.ravel_multi_index(np.unravel_index(matrix.row, shape, order="F"), shape)
     return sparse.csr_array((matrix.data, (matrix.col, pixels)), matrix.shape[::-1]), shape
+
+
+def _of_pixel_lists(stat: Any, shape: tuple[int, ...] | None) -> tuple[sparse.csr_array, tuple[int, ...]]:
+    """suite2p's `stat`, in which each object lists its pixels and their weights."""
+    if shape is None or len(shape) != 2 or not all({"ypix", "xpix", "lam"} <= own.keys() for own in stat):
+        raise ValueError("suite2p's footprints need ypix, xpix and lam in each entry, and shape=(Ly, Lx).")
+    y, x, weights = (np.concatenate([np.ravel(own[key]) for own in stat]) for key in ("ypix", "xpix", "lam"))
+    (height, width), y, x = map(int, shape), y.astype(np.int64), x.astype(np.int64)
+    if not ((y >= 0) & (y < height) & (x >= 0) & (x < width)).all():
+        raise ValueError(f"The footprints reach beyond an image of the shape {(height, width)}.")
+    owners = np.repeat(np.arange(len(stat)), [np.size(own["lam"]) for own in stat])
+    return _of_matrix(
+        sparse.coo_array((weights, (x * height + y, owners)), (height * width, len(stat))), shape
+    )
+
+
+def shared_with_next(stack: np.ndarray) -> float:
+    """The share of a plane's foreground that the next plane has too: most in a volume, little in a list."""
+    planes = range(0, len(stack) - 1, len(stack) // _PLANES_SAMPLED + 1)
+    pairs = [(stack[k] > 0, stack[k + 1] > 0) for k in planes]
+    return sum((a & b).sum() for a, b in pairs) / max(sum(min(a.sum(), b.sum()) for a, b in pairs), 1)
+
+
+def is_stack_of_footprints(mask: np.ndarray) -> bool:
+    """Whether nearly every plane of a 3D mask holds one blob, which does not go on in the next."""
+    if mask.ndim != 3 or len(mask) < _LEAST_STACK or shared_with_next(mask) > 0.5:
+        return False
+    from scipy import ndimage
+
+    planes = mask[:: len(mask) // _PLANES_SAMPLED + 1]
+    blobs = [np.bincount(ndimage.label(plane > 0)[0].ravel())[1:] for plane in planes]
+    return bool(np.mean([2 * sizes.max(initial=0) > sizes.sum() for sizes in blobs]) > 0.9)
 
 
 def _of_stack(stack: np.ndarray, shape: tuple[int, ...] | None) -> tuple[sparse.csr_array, tuple[int, ...]]:
