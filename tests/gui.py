@@ -41,10 +41,17 @@ def click(viewer, side, label, modifier=Qt.KeyboardModifier.NoModifier, level=-1
     QApplication.processEvents()
     layer, matching = viewer.layers[f"{side} regions"], current(viewer)
     tree = matching.tree_a if side == "A" else matching.tree_b
-    pixels = np.argwhere(tree.mask(tree.nodes([label], level)))
-    world = ratio * np.array(
-        layer.data_to_world(pixels[np.linalg.norm(pixels - pixels.mean(0), axis=1).argmin()])
-    )
+    if tree.has_pixels:
+        pixels = np.argwhere(tree.mask(tree.nodes([label], level)))
+        place = pixels[np.linalg.norm(pixels - pixels.mean(0), axis=1).argmin()]
+    else:
+        place = np.atleast_2d(layer.data[list(layer.features["label"]).index(label)]).mean(0)
+    click_at(viewer, layer, place, modifier, ratio)
+
+
+def click_at(viewer, layer, place, modifier=Qt.KeyboardModifier.NoModifier, ratio=1):
+    """Click where napari draws this point of a layer's data."""
+    world = ratio * np.array(layer.data_to_world(place))
     camera, size = viewer.scene.camera, np.array(viewer.canvas.viewbox_size(viewer.layers))
     y, x = (world[-2:] - camera.center[-2:]) * camera.zoom + size / 2
     x += viewer.canvas.grid.position(viewer.layers.index(layer), viewer.layers)[1] * (

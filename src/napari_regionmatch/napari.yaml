@@ -29,6 +29,9 @@ contributions:
     - id: napari-regionmatch.write
       title: Save a Region Match result
       python_name: napari_regionmatch.widgets.plugins:write_result
+    - id: napari-regionmatch.write_centres
+      title: Save a Region Match result on centres
+      python_name: napari_regionmatch.widgets.plugins:write_result
     - id: napari-regionmatch.parts
       title: Learn parts
       python_name: napari_regionmatch.widgets.parts.panel:PartsWidget
@@ -45,6 +48,10 @@ contributions:
     - command: napari-regionmatch.write
       display_name: Region Match result
       layer_types: ["shapes+", "image*", "labels*", "vectors*", "points*", "tracks*", "surface*"]
+      filename_extensions: [".regionmatch"]
+    - command: napari-regionmatch.write_centres
+      display_name: Region Match result
+      layer_types: ["points+", "image*", "labels*", "vectors*", "tracks*", "surface*"]
       filename_extensions: [".regionmatch"]
   widgets:
     - command: napari-regionmatch.match

@@ -47,9 +47,10 @@ def test_other_layers_are_saved_as_before(viewer, tmp_path):
 @pytest.mark.parametrize(
     "kinds", ["image", "labels", "image labels points", "shapes", "image shapes vectors"]
 )
-def test_the_writer_is_offered_only_with_shapes(viewer, kinds):
+def test_the_writer_is_offered_only_with_shapes_or_points(viewer, kinds):
     writers = npe2.PluginManager.instance().iter_compatible_writers(kinds.split())
-    assert ("napari-regionmatch.write" in [writer.command for writer in writers]) == ("shapes" in kinds)
+    ours = [writer for writer in writers if writer.command.startswith("napari-regionmatch")]
+    assert len(ours) == ("shapes" in kinds or "points" in kinds)
 
 
 def test_a_bare_name_gets_its_extension_and_replaces_nothing_unasked(viewer, tmp_path, monkeypatch):

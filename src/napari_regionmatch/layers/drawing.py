@@ -16,13 +16,18 @@ _SMALLEST_LEVEL = 1024  # pixels; about a canvas
 
 
 def polygons(outlines: Outlines, ndim: int) -> list[np.ndarray]:
-    """One path for each polygon. napari fills it rightly if it returns to its start after every hole."""
+    """One path for each polygon."""
     paths = []
-    for _, plane, (outer, *holes) in _in_unit_steps(outlines):
-        loops = [part for hole in holes for part in (outer[:1], hole, hole[:1])]
-        path = (np.concatenate([outer, *loops, outer[:1]]) if holes else outer) - 0.5
+    for _, plane, rings in _in_unit_steps(outlines):
+        path = filled_path(*rings) - 0.5
         paths.append(path if ndim == 2 else np.insert(path, 0, plane, axis=1))
     return paths
+
+
+def filled_path(outer: np.ndarray, *holes: np.ndarray) -> np.ndarray:
+    """Rings as one path. napari fills it rightly if it returns to its start after every hole."""
+    loops = [part for hole in holes for part in (outer[:1], hole, hole[:1])]
+    return np.concatenate([outer, *loops, outer[:1]]) if holes else outer
 
 
 def edges(outlines: Outlines, ndim: int, overshoot: float) -> np.ndarray:
@@ -60,7 +65,7 @@ def shape_colours(numbers: np.ndarray) -> dict[str, np.ndarray]:
 def shape_features(listing: Listing, side: int, nodes: np.ndarray) -> pd.DataFrame:
     """What each shape stands for."""
     rows = listing.table[["match_id", "kind", "confidence", "level"]].iloc[listing.rows_of[side][nodes]]
-    return rows.reset_index(drop=True).assign(label=listing.trees[side].labels[nodes], node=nodes)
+    return rows.reset_index(drop=True).assign(label=np.asarray(listing.trees[side].ids_of(nodes)), node=nodes)
 
 
 def label_dtype(largest: int) -> np.dtype:

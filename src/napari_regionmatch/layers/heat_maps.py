@@ -35,10 +35,15 @@ class HeatMap:
         )
         return float(low), float(high if high > low else low + 1)
 
+    def on_nodes(self, side: int, shown: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Those of the `shown` nodes of A or of B that have a value, and their values."""
+        column = f"node_{'ab'[side]}"
+        own = self.table[self.table[column].isin(shown)]
+        return own[column].to_numpy(), own["value"].to_numpy(float)
+
     def on_leaves(self, side: int, shown: np.ndarray) -> np.ndarray:
         """The value of each leaf of A or of B, or NaN outside the `shown` nodes."""
-        tree, column = (self.matching.tree_a, self.matching.tree_b)[side], f"node_{'ab'[side]}"
-        own = self.table[self.table[column].isin(shown)]
-        members, values = tree.members[own[column].to_numpy()], np.full(tree.n_leaves, np.nan, np.float32)
-        values[members.indices] = np.repeat(own["value"].to_numpy(), np.diff(members.indptr))
+        tree, (nodes, own) = (self.matching.tree_a, self.matching.tree_b)[side], self.on_nodes(side, shown)
+        members, values = tree.members[nodes], np.full(tree.n_leaves, np.nan, np.float32)
+        values[members.indices] = np.repeat(own, np.diff(members.indptr))
         return values

@@ -67,6 +67,8 @@ class Tracer:
     [[0, 1], [0, 3], [1, 1], [1, 3]]
     """
 
+    margin = 0.5  # from `boxes` to the outline
+
     def __init__(self, tree: Tree) -> None:
         self.tree = tree
         leaves = as_volume(tree.leaves)
@@ -88,10 +90,14 @@ class Tracer:
     def boxes(self) -> np.ndarray:
         """(N, 2, ndim) each node's first and last pixel along every axis."""
         boxes = []
-        for extreme, positions in ((np.minimum, self._starts), (np.maximum, self._stops - 1)):
+        ends = (np.minimum, self._starts, max(self._grid)), (np.maximum, self._stops - 1, 0)
+        for extreme, positions, neutral in ends:
             values = np.stack(np.unravel_index(positions, self._grid)[-self.tree.ndim :], 1).astype(np.int32)
             for groups in (self._runs, self.tree.members):
-                values = extreme.reduceat(values[groups.indices], groups.indptr[:-1])
+                filled = np.diff(groups.indptr) > 0  # a footprint may have no pixel to itself
+                found = extreme.reduceat(values[groups.indices], groups.indptr[:-1][filled])
+                values = np.full((len(filled), self.tree.ndim), neutral, np.int32)
+                values[filled] = found
             boxes.append(values)
         return np.stack(boxes, 1)
 

@@ -26,7 +26,8 @@ class OwnLayers(dict[str, Layer]):
         """Give the layer in this role new data and options, or add one."""
         old = self.get(role)
         fixed = {"ndim": len(options["scale"])} | {name: options[name] for name in _FIXED if name in options}
-        if old is None or any(getattr(old, name) != value for name, value in fixed.items()):
+        other_kind = type(old).__name__.lower() != kind
+        if old is None or other_kind or any(getattr(old, name) != value for name, value in fixed.items()):
             self[role] = Layer.create(data, {"name": role, **options, "metadata": {OWN: role}}, kind)
             self.viewer.add_layer(self[role])
             if old is not None:

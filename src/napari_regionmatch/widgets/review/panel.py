@@ -202,11 +202,13 @@ class ReviewPanel(Container):
         """They start hidden, since they lie where the user's own layers do."""
         matching, viewer = self.session.matching, self.view.viewer
         for side, tree in enumerate((matching.tree_a, matching.tree_b)):
+            if not tree.has_pixels:
+                continue
             placement = LayerPlacement.of_side(matching, side).keywords()
             mask = label_image(tree, tree.labels)
             viewer.add_labels(mask, name=f"{SIDES[side]} objects", visible=False, **placement)
         self.view.take_keys()
-        self.job.say("Added two hidden Labels layers. Save them, or mend them and match them as masks.")
+        self.job.say("Added the objects as hidden Labels. Save them, or mend them and match them as masks.")
 
     def _on_row(self, row: int) -> None:
         self.session.keep_place(row)
@@ -282,7 +284,7 @@ class ReviewPanel(Container):
         corrected = bool(len(session.matching.pinned) or len(session.matching.rejected))
         self.solve_button.enabled = corrected or session.learned is not None
         self.learn_button.enabled = corrected and session.matching.reliable
-        self.find_button.enabled = session.picked[0] >= 0
+        self.find_button.enabled = session.picked[0] >= 0 and all(x.has_pixels for x in session.listing.trees)
         if session.picked[0] < 0:
             self._found_for = -1
         self.look_alikes.visible = 0 <= self._found_for == session.picked[0]
@@ -298,7 +300,7 @@ class ReviewPanel(Container):
         if max(session.picked) < 0:
             return "Click a region, or press Next to review."
         names = [
-            f"{side} {', '.join(map(str, tree.labels[nodes[:5]]))}{'…' * (len(nodes) > 5)}"
+            f"{side} {', '.join(map(str, tree.ids_of(nodes[:5])))}{'…' * (len(nodes) > 5)}"
             for side, tree, nodes in zip(SIDES, session.listing.trees, session.lit)
             if len(nodes)
         ]

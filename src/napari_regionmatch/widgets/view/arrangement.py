@@ -100,7 +100,7 @@ class Arrangement:
         a, links = max(painters, key=lambda painter: painter.tree.ndim), pairs[(pairs >= 0).all(1)]
         if a.tree.ndim == 3 and len(links):
             first, last = np.sort(a.tracer.boxes[links[:, a.side], :, 0], axis=0).T
-            centres = a.centres(links[:, a.side]).round()
+            centres = a.in_plane(links[:, a.side])
             best = (
                 np.searchsorted(first, centres[:, 0], "right") - np.searchsorted(last, centres[:, 0])
             ).argmax()
@@ -139,23 +139,18 @@ class Arrangement:
         dims = self.viewer.dims
         boxes = self._boxes(painters, nodes)
         if not all(box[0, 0] < dims.point[-3] < box[1, 0] for box in boxes):
-            depth_a, depth_b = (
-                transformed(p.matrix, p.centres(n[0]).round())[0] for p, n in zip(painters, nodes)
-            )
+            depth_a, depth_b = (transformed(p.matrix, p.in_plane(n[0]))[0] for p, n in zip(painters, nodes))
             painters[1].place(translation(np.array([depth_a - depth_b, 0, 0])) @ painters[1].move)
             dims.set_point(dims.ndim - 3, depth_a)
 
     def _go_to_depth(self, stack: Painter, nodes: np.ndarray) -> None:
         dims = self.viewer.dims
         if not all(box[0, 0] < dims.point[-3] < box[1, 0] for box in self._boxes([stack], [nodes])):
-            dims.set_point(dims.ndim - 3, transformed(stack.matrix, stack.centres(nodes[0]).round())[0])
+            dims.set_point(dims.ndim - 3, transformed(stack.matrix, stack.in_plane(nodes[0]))[0])
 
     def _boxes(self, painters: list[Painter], nodes: list[np.ndarray]) -> list[np.ndarray]:
         """The world box around the nodes, for each side that has any."""
-        boxes = [(p.matrix, p.tracer.boxes[n]) for p, n in zip(painters, nodes) if len(n)]
-        return in_one_space(
-            [bounds(m, np.array([box.min((0, 1)) - 0.5, box.max((0, 1)) + 0.5])) for m, box in boxes]
-        )
+        return in_one_space([painter.box(own) for painter, own in zip(painters, nodes) if len(own)])
 
     def _look_at(self, points: np.ndarray, margin: float) -> None:
         dims, camera = self.viewer.dims, self.viewer.scene.camera

@@ -12,8 +12,8 @@ from ...layers import drawing
 from ...layers.colours import CLEAR, PALETTE
 from ...layers.heat_maps import HeatMap
 from ...layers.listing import SIDES, Listing
-from ...layers.outlines import Tracer
 from ...layers.placement import LayerPlacement, bounds, transformed
+from ...layers.tracers import AnyTracer
 from ...matching.result import Matching
 from ..common.backdrops import backdrops, usual_brightness
 from ..common.own_layers import OwnLayers, as_levels
@@ -24,7 +24,7 @@ MAX_OUTLINES = 3000
 _MAX_IN_VIEW = 800
 _BATCH = 30_000  # vertices that napari adds in about 50 ms
 _PER_SHAPE = 50  # vertices that take as long as one more shape
-_EDGE, _THINNEST = 1 / 18, 0.7  # an outline's width: as a share of a usual region's, and at least, in pixels
+_EDGE = 1 / 18  # an outline's width, as a share of a usual region's
 _BRIGHT = 0.7  # on a background brighter than this, the selection is black
 
 
@@ -35,7 +35,10 @@ class Painter:
     Labels layer fills all the regions, and only those in view get outlines.
     """
 
-    def __init__(self, own: OwnLayers, side: int, tracer: Tracer, matching: Matching) -> None:
+    tracer: Any
+    thinnest = 0.7  # pixels; the least width of an outline
+
+    def __init__(self, own: OwnLayers, side: int, tracer: AnyTracer, matching: Matching) -> None:
         self.own, self.side, self.tracer, self.tree = own, side, tracer, tracer.tree
         self.placement = LayerPlacement.of_side(matching, side)
         self._styles = matching.metadata.get(f"styles_{'ab'[side]}")
@@ -70,11 +73,33 @@ class Painter:
 
     @property
     def extent(self) -> np.ndarray:
-        return np.array([np.zeros(self.tree.ndim), self.tree.shape]) - 0.5
+        return self.tree.bounds
 
     def centres(self, nodes: np.ndarray) -> np.ndarray:
         """(K, ndim) in this side's pixels."""
         return self.tree.moments.centroid[nodes] / self.tree.spacing
+
+    def in_plane(self, nodes: np.ndarray) -> np.ndarray:
+        """`centres`, on the nearest plane in which they are drawn."""
+        return self.centres(nodes).round()
+
+    def box(self, nodes: np.ndarray) -> np.ndarray:
+        """(2, ndim) the corners of the world around some nodes."""
+        boxes, margin = self.tracer.boxes[nodes], self.tracer.margin
+        return bounds(self.matrix, np.array([boxes.min((0, 1)) - margin, boxes.max((0, 1)) + margin]))
+
+    def holders(self, point: np.ndarray) -> np.ndarray:
+        """The nodes at a point of this side, the smallest first. Around masks, only the objects count."""
+        tree, pixel = self.tree, np.floor(point + 0.5).astype(int)
+        if not ((pixel >= 0) & (pixel < tree.shape)).all():
+            return np.empty(0, int)
+        leaf = tree.leaves[tuple(pixel)]
+        if tree.n_masks:
+            own = tree.objects[leaf][tree.objects[leaf] >= 0][::-1]
+            others = own[:0] if tree.overlaps is None else tree.overlaps[:, [leaf]].nonzero()[0]
+            return np.r_[own, np.setdiff1d(others, own)]
+        starts, stops = tree.spans.T
+        return np.flatnonzero((starts <= starts[leaf]) & (starts[leaf] < stops))
 
     def set_up(self, listing: Listing, max_outlines: int) -> Iterator[None]:
         """Add or reuse the layers, one at a step."""
@@ -92,18 +117,16 @@ class Painter:
             self._add_fills()
             yield
         areas = self.tracer.boxes[listed if len(listed) else [0], :, -2:]
-        self.edge_width = max(_THINNEST, _EDGE * float(np.median(np.ptp(areas, axis=1))))
+        self.edge_width = max(self.thinnest, _EDGE * float(np.median(np.ptp(areas, axis=1))))
         with self.drawing():
-            # Made empty, a Shapes layer compiles kernels for seconds that these shapes never use.
-            triangle = [(np.pad(np.eye(3, 2), ((0, 0), (ndim - 2, 0))), "polygon")]
-            _empty(self._put(f"{self.name} regions", "shapes", triangle, {"ndim": ndim}, {"opacity": 1}))
+            self._add_regions()
         yield
         style = {
             "edge_color": "black" if brightness > _BRIGHT else "white",
             "vector_style": "line",
             "opacity": 1,
         }
-        self._put(f"{self.name} selection", "vectors", np.zeros((1, 2, ndim)), {"ndim": ndim}, style)
+        self._put(f"{self.name} selection", "vectors", self._no_vector, {"ndim": ndim}, style)
         yield
 
     def place(self, move: np.ndarray) -> None:
@@ -134,9 +157,7 @@ class Painter:
             self._add_fills()
             self.place(self.move)
         if role in self.roles and role in self.own:
-            numbers = self._colours(listing, self.nodes) * self._crowded
-            self._fills[:] = drawing.leaf_colours(self.tree, self.nodes, numbers)
-            self.own[role].refresh(extent=False)
+            self._fill(role, self._colours(listing, self.nodes) * self._crowded)
 
     def outline(self, listing: Listing, window: np.ndarray, *, changed: bool) -> Iterator[None]:
         """Bring the shapes up to date, a batch at a step. `window` is the part of the world in view."""
@@ -162,7 +183,7 @@ class Painter:
             if changed:
                 layer.features = drawing.shape_features(listing, self.side, self.shapes)
         missing = wanted[~np.isin(wanted, self.shapes)]
-        girths = _PER_SHAPE + 2 * np.ptp(self.tracer.boxes[missing, :, -2:], axis=1).sum(1)
+        girths = _PER_SHAPE + self._vertices(missing)
         batches = np.cumsum(girths * (self._depths(missing) if plane is None else 1)) // _BATCH
         for batch in np.unique(batches):
             yield
@@ -177,9 +198,7 @@ class Painter:
         """Outline `nodes` a few screen pixels thick, and draw `lines` between world points."""
         if (layer := self.own.get(f"{self.name} selection")) is not None:
             width = 2 / zoom / np.linalg.norm(self.matrix[:-1, -2])
-            edges = drawing.edges(self.tracer.outlines(nodes), self.tree.ndim, width / 2)
-            # A vector of no length draws nothing. Empty, the layer loses its colour and fails in the 3D view.
-            vectors = np.r_[np.zeros((1, 2, self.tree.ndim)), edges, self.vectors(lines)]
+            vectors = np.r_[self._no_vector, self._edges(nodes, width / 2), self.vectors(lines)]
             if not np.array_equal(vectors, layer.data):
                 with layer.events.blocker_all():
                     layer.edge_width = width
@@ -187,7 +206,7 @@ class Painter:
 
     def select_shapes(self, nodes: np.ndarray) -> None:
         """Make these nodes' shapes the layer's own selection."""
-        if self.regions is not None and self.regions.nshapes == len(self.shapes):
+        if self.regions is not None and len(self.regions.data) == len(self.shapes):
             with self.drawing():
                 self.regions.selected_data = set(np.flatnonzero(np.isin(self.shapes, nodes)).tolist())
 
@@ -215,6 +234,11 @@ class Painter:
             return np.eye(self.tree.ndim + 1)
         return np.diag([*map(unit_ratio, ours, theirs[-len(ours) :]), 1])
 
+    @property
+    def _no_vector(self) -> np.ndarray:
+        """One of no length, which draws nothing. Empty, the layer loses its colour and fails in 3D."""
+        return np.array([[self.extent[0] + self.tracer.margin, np.zeros(self.tree.ndim)]])
+
     def _put(self, role: str, kind: str, data: Any, fixed: dict[str, Any], style: dict[str, Any]) -> Layer:
         self.roles.append(role)
         return self.own.put(role, kind, data, **fixed, **self.placement.keywords(), **style)
@@ -231,23 +255,31 @@ class Painter:
         self.roles, self._heat_role = [other for other in self.roles if other != old], role
         selection = set(self.own.viewer.layers.selection)
         if heat:
-            values = heat.on_leaves(self.side, self.nodes)
-            levels = [
-                drawing.Recoloured(a, values) for a in drawing.pyramid(self.tree.leaves, self.tree.ndim)
-            ]
-            style = {
-                "colormap": "viridis",
-                "contrast_limits": heat.limits,
-                "blending": "translucent_no_depth",
-            }
-            data, fixed = as_levels(levels)
-            layer = self._put(role, "image", data, fixed | {"rgb": False}, style)
+            bar = self._add_heat(role, heat)
             self.roles.insert(len(self._colormaps), self.roles.pop())  # just above the images
-            layer.colorbar.visible = layer.name_overlay.visible = self.side == 1  # both have one scale
+            bar.visible = self.own[role].name_overlay.visible = self.side == 1  # both have one scale
             self.place(self.move)
         if old != role and old in self.own:
             self.own.viewer.layers.remove(self.own[old])
         self.own.viewer.layers.selection = selection & set(self.own.viewer.layers)
+
+    def _add_heat(self, role: str, heat: HeatMap) -> Any:
+        """Add the map's layer, and give its colour bar."""
+        values = heat.on_leaves(self.side, self.nodes)
+        levels = [drawing.Recoloured(a, values) for a in drawing.pyramid(self.tree.leaves, self.tree.ndim)]
+        style = {"colormap": "viridis", "contrast_limits": heat.limits, "blending": "translucent_no_depth"}
+        data, fixed = as_levels(levels)
+        return self._put(role, "image", data, fixed | {"rgb": False}, style).colorbar
+
+    def _add_regions(self) -> None:
+        # Made empty, a Shapes layer compiles kernels for seconds that these shapes never use.
+        ndim = self.tree.ndim
+        triangle = [(np.pad(np.eye(3, 2), ((0, 0), (ndim - 2, 0))), "polygon")]
+        _empty(self._put(f"{self.name} regions", "shapes", triangle, {"ndim": ndim}, {"opacity": 1}))
+
+    def _fill(self, role: str, numbers: np.ndarray) -> None:
+        self._fills[:] = drawing.leaf_colours(self.tree, self.nodes, numbers)
+        self.own[role].refresh(extent=False)
 
     def _add_fills(self) -> None:
         levels = [
@@ -258,16 +290,27 @@ class Painter:
         self._put(f"{self.name} fills", "labels", *as_levels(levels), style).editable = False
 
     def _add_shapes(self, layer: Layer, listing: Listing, nodes: np.ndarray) -> None:
-        outlines = self.tracer.outlines(nodes, self._plane)
-        if not len(outlines):
+        nodes, paths = self._paths(nodes)
+        if not paths:
             return
-        nodes = nodes[outlines.owners]
         numbers = self._colours(listing, nodes)
         self.shapes, self._numbers = np.r_[self.shapes, nodes], np.r_[self._numbers, numbers]
         with self.drawing():
-            paths, colours = drawing.polygons(outlines, self.tree.ndim), drawing.shape_colours(numbers)
+            colours = drawing.shape_colours(numbers)
             layer.add(paths, shape_type="polygon", edge_width=self.edge_width, **colours)
             layer.features = drawing.shape_features(listing, self.side, self.shapes)
+
+    def _paths(self, nodes: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
+        """The node and the path of each shape."""
+        outlines = self.tracer.outlines(nodes, self._plane)
+        return nodes[outlines.owners], drawing.polygons(outlines, self.tree.ndim)
+
+    def _edges(self, nodes: np.ndarray, overshoot: float) -> np.ndarray:
+        return drawing.edges(self.tracer.outlines(nodes), self.tree.ndim, overshoot)
+
+    def _vertices(self, nodes: np.ndarray) -> np.ndarray:
+        """About how many each node has in a plane."""
+        return 2 * np.ptp(self.tracer.boxes[nodes, :, -2:], axis=1).sum(1)
 
     def _in_view(self, window: np.ndarray) -> tuple[np.ndarray, int | None]:
         """The nodes in the window, or none if they are too many, and its plane."""

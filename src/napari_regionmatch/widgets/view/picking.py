@@ -3,38 +3,34 @@
 import numpy as np
 
 from ...layers.placement import transformed
-from ...tree.tree import Tree
 from .painter import Painter
 from .session import Session
 
 
 def region_at(
-    position: np.ndarray, painters: list[Painter], session: Session, linking: str
+    position: np.ndarray, painters: list[Painter], session: Session, linking: str, *, again: bool = False
 ) -> tuple[int, int]:
-    """A side and its node, or -1. Where both sides are hit, A wins, unless a partner is being sought."""
+    """A side and its node, or -1. Where both sides are hit, A wins, unless a partner is being sought.
+
+    Clicking `again` on the same spot goes on to the next of the objects that overlap there.
+    """
     seeking = (linking or session.linking or not session.matching.reliable) and max(session.picked) >= 0
     first = 1 - session.side if seeking else 0
     for painter in sorted(painters, key=lambda painter: painter.side != first):
-        if len(holders := _holders(painter.tree, pixel_at(position, painter))):
+        if len(holders := painter.holders(_point_at(position, painter))):
+            if again and not (linking or session.linking) and painter.tree.n_masks == 1:
+                holders = np.roll(holders, -1 - np.argmax(holders == session.picked[painter.side]))
             return painter.side, int(_meant(holders, painter, session))
     return 0, -1
 
 
 def pixel_at(position: np.ndarray, painter: Painter) -> np.ndarray:
     """The pixel of one side at a world position. It may lie outside the image."""
-    pixel = transformed(np.linalg.inv(painter.matrix), position[-painter.tree.ndim :])
-    return np.floor(pixel + 0.5).astype(int)
+    return np.floor(_point_at(position, painter) + 0.5).astype(int)
 
 
-def _holders(tree: Tree, pixel: np.ndarray) -> np.ndarray:
-    """The nodes that hold a pixel, the smallest first. Around masks, only the user's objects count."""
-    if not ((pixel >= 0) & (pixel < tree.shape)).all():
-        return np.empty(0, int)
-    leaf = tree.leaves[tuple(pixel)]
-    if tree.n_masks:
-        return tree.objects[leaf][tree.objects[leaf] >= 0][::-1]
-    starts, stops = tree.spans.T
-    return np.flatnonzero((starts <= starts[leaf]) & (starts[leaf] < stops))
+def _point_at(position: np.ndarray, painter: Painter) -> np.ndarray:
+    return transformed(np.linalg.inv(painter.matrix), position[-painter.tree.ndim :])
 
 
 def _meant(holders: np.ndarray, painter: Painter, session: Session) -> int:
@@ -46,7 +42,10 @@ def _meant(holders: np.ndarray, painter: Painter, session: Session) -> int:
         return np.r_[shown, holders][0]
     if (partner := session.picked[1 - side]) >= 0:
         other = session.listing.trees[1 - side]
-        size = other.moments.pixels[partner] * tree.leaves.size / other.leaves.size
+        size = (
+            other.moments.pixels[partner]
+            * (np.ptp(tree.bounds, axis=0) / np.ptp(other.bounds, axis=0)).prod()
+        )
     else:
         size = np.median(tree.moments.pixels[painter.nodes if len(painter.nodes) else holders])
     return holders[np.abs(np.log(tree.moments.pixels[holders] / size)).argmin()]

@@ -17,6 +17,7 @@ from ..common.controls import unproxied
 from ..common.own_layers import OwnLayers
 from ..review.actions import bind_keys
 from .arrangement import IN_STEP, SIDE_BY_SIDE, Arrangement
+from .coordinate_painters import painter_of
 from .painter import LINES, MAX_OUTLINES, Painter
 from .picking import pixel_at, region_at
 from .session import ReviewContext, Session
@@ -41,6 +42,7 @@ class ResultView:
         self._context: ReviewContext | None = None
         self._setting_up: Iterator[None] = iter(())
         self._drawing: Iterator[None] = iter(())
+        self._clicked: object = None  # where the last click was, and what it picked
         self._changed = self._user_arranged = False
         self._next_turn, self._settled = _timer(0, self._paint), _timer(_AT_REST, self._on_settled)
         self.session.changed.connect(self.refresh)
@@ -105,8 +107,10 @@ class ResultView:
                 if self.painters[0] in under:
                     self.session.example_clicked.emit(pixel_at(position, self.painters[0]))
                 return
-            side, node = region_at(position, under, self.session, linking)
+            again = self._clicked == (position.tolist(), viewbox, self.session.picked)
+            side, node = region_at(position, under, self.session, linking, again=again)
             self.session.click(side, node, linking)
+            self._clicked = position.tolist(), viewbox, self.session.picked
             if node >= 0:
                 self.arrangement.level_with(self.painters, self.session.lit)
                 self.take_keys()
@@ -144,7 +148,9 @@ class ResultView:
                 return
 
     def _set_up(self, context: ReviewContext) -> Iterator[None]:
-        painters = [Painter(self.own, *parts, self.session.matching) for parts in enumerate(context.tracers)]
+        painters = [
+            painter_of(self.own, *parts, self.session.matching) for parts in enumerate(context.tracers)
+        ]
         self.arrangement.hide_others()
         for painter in painters:
             yield from painter.set_up(self.session.listing, self.max_outlines)

@@ -13,6 +13,7 @@ from ..._kernels import in_threads
 from ...layers.listing import SIDES, Listing
 from ...layers.outlines import Tracer
 from ...layers.review_order import ReviewOrder
+from ...layers.tracers import AnyTracer, tracer_of
 from ...matching import edits
 from ...matching.record import count_decisions
 from ...matching.result import Matching
@@ -40,7 +41,7 @@ class ReviewContext:
         The result with its corrections, as it was last shown.
     """
 
-    tracers: list[Tracer]
+    tracers: list[AnyTracer]
     latest: Matching
     knowledge: dict[str, Any] = field(default_factory=dict)
     inputs: EditWatcher = field(default_factory=EditWatcher)
@@ -63,11 +64,13 @@ class ReviewContext:
         return sorted(filter(None, [self, self.twin]), key=lambda context: context.on_masks)
 
 
-def _ready_tracer(tree: Tree) -> Tracer:
+def _ready_tracer(tree: Tree) -> AnyTracer:
     """With all that is cached or compiled on first use at hand, so that no click waits for it."""
-    tracer = Tracer(tree)
+    tracer = tracer_of(tree)
     report("Outlining")
-    _ = tracer.boxes, tracer.outlines([]), tree.moments.centroid
+    _ = tracer.boxes, tree.moments.centroid
+    if isinstance(tracer, Tracer):
+        tracer.outlines([])
     return tracer
 
 

@@ -9,9 +9,12 @@ from qtpy.QtWidgets import QApplication
 from ...collection.series.series import Series
 from ...collection.series.stacks import SeriesStacks
 from ...layers import drawing
+from ...layers.colours import PALETTE
+from ...layers.coordinates import Polygons
 from ...layers.listing import SIDES, Listing
 from ...layers.outlines import Tracer
 from ...layers.placement import LayerPlacement
+from ...layers.tracers import tracer_of
 from ...matching.lineage import HEAT_MAPS
 from ...matching.result import Matching
 from ..common.panels import open_panel
@@ -31,7 +34,7 @@ def show(
     panel: bool = True,
     max_outlines: int = MAX_OUTLINES,
 ) -> ViewerModel:
-    """Paint a matching into napari as two linked Shapes layers, ready for review.
+    """Paint a matching into napari as two linked layers of shapes or points, ready for review.
 
     A click on a region lights up its partners. A second call updates the same layers.
 
@@ -97,20 +100,32 @@ def opened_layers(matching: Matching) -> list[tuple[Any, ...]]:
     if (viewer := napari.current_viewer()) is not None:
         show(matching, viewer)
         return [(None,)]
-    listing, layers = Listing(matching), []
-    rows = listing.filtered(listing.fullest_level(), None, (0, 1))
-    for side, tree in enumerate(listing.trees):
-        nodes = listing.nodes_in(rows, side)
-        outlines = Tracer(tree).outlines(nodes)
-        nodes = nodes[outlines.owners]
-        options = {
-            "name": f"{SIDES[side]} regions",
-            "shape_type": "polygon",
-            "ndim": tree.ndim,
-            "features": drawing.shape_features(listing, side, nodes),
-            "metadata": {METADATA: matching},
-            **LayerPlacement.of_side(matching, side).keywords(),
-            **(drawing.shape_colours(listing.colours[listing.rows_of[side][nodes]]) if len(nodes) else {}),
-        }
-        layers.append((drawing.polygons(outlines, tree.ndim), options, "shapes"))
-    return layers
+    listing = Listing(matching)
+    return [_plain_layer(matching, listing, side) for side in (0, 1)]
+
+
+def _plain_layer(matching: Matching, listing: Listing, side: int) -> tuple[Any, ...]:
+    tracer, kind = tracer_of(listing.trees[side]), "shapes"
+    nodes = listing.nodes_in(listing.filtered(listing.fullest_level(), None, (0, 1)), side)
+    data: Any
+    if isinstance(tracer, Tracer):
+        outlines = tracer.outlines(nodes)
+        nodes, data = nodes[outlines.owners], drawing.polygons(outlines, tracer.tree.ndim)
+    elif isinstance(tracer, Polygons):
+        nodes, data = tracer.paths(nodes)
+    else:
+        kind, data = "points", tracer.centres[nodes]
+    numbers = listing.colours[listing.rows_of[side][nodes]]
+    if isinstance(tracer, Tracer | Polygons):
+        style = {"shape_type": "polygon", **drawing.shape_colours(numbers)}
+    else:
+        style = {"size": 2 * tracer.radii[nodes, -1], "face_color": PALETTE[numbers]}
+    options = {
+        "name": f"{SIDES[side]} regions",
+        "ndim": tracer.tree.ndim,
+        "features": drawing.shape_features(listing, side, nodes),
+        "metadata": {METADATA: matching},
+        **LayerPlacement.of_side(matching, side).keywords(),
+        **(style if len(nodes) else {}),
+    }
+    return data, options, kind

@@ -9,10 +9,12 @@ from qtpy.QtGui import QColor, QKeyEvent
 from qtpy.QtWidgets import QAbstractItemView, QHeaderView, QSizePolicy, QTableView
 
 from ...layers.colours import PALETTE
+from ...tree.tree import Tree
 from .session import Session
 
 _COLUMNS = {"Match": "match_id", "A": "label_a", "B": "label_b", "Kind": "kind", "Conf.": "confidence"}
 _NAMES = list(_COLUMNS.values())
+_ID_WIDTH = 11  # characters
 
 
 class MatchTable(QTableView):
@@ -31,6 +33,7 @@ class MatchTable(QTableView):
         self.setSelectionMode(QAbstractItemView.SelectionMode.SingleSelection)
         self.setShowGrid(False)
         self.setWordWrap(False)
+        self.setTextElideMode(Qt.TextElideMode.ElideMiddle)
         self.setIconSize(QSize(10, 10))
         self.setMinimumHeight(110)
         # It takes what room is left, so that the buttons below stay in view on a small screen.
@@ -55,7 +58,7 @@ class MatchTable(QTableView):
         self._model.endResetModel()
         if self._session.context is not None:
             listing = self._session.listing
-            ids = (str(tree.labels.max()) for tree in listing.trees)
+            ids = map(_longest_id, listing.trees)
             for column, text in enumerate((f"MM{len(listing.table)}", *ids, "one-to-one", "Conf.")):
                 self.setColumnWidth(column, self.fontMetrics().horizontalAdvance(text) + 14)
 
@@ -84,6 +87,14 @@ class MatchTable(QTableView):
             self._on_row(self._model.rows[chosen[0].row()])
 
 
+def _longest_id(tree: Tree) -> str:
+    """Or the end of it, where it would push the other columns out of view."""
+    if tree.names is None:
+        return str(tree.labels.max())
+    names = tree.names.astype(str)
+    return str(names[np.char.str_len(names).argmax()])[-_ID_WIDTH:]
+
+
 class _Model(QAbstractTableModel):
     def __init__(self, session: Session) -> None:
         super().__init__()
@@ -102,7 +113,10 @@ class _Model(QAbstractTableModel):
     def data(self, index: QModelIndex, role: int = 0) -> Any:
         if role == Qt.ItemDataRole.DecorationRole and index.column() == 0:
             return QColor.fromRgbF(*PALETTE[self._session.listing.colours[self.rows[index.row()]]])
-        if role != Qt.ItemDataRole.DisplayRole:
+        if role not in (
+            Qt.ItemDataRole.DisplayRole,
+            *[Qt.ItemDataRole.ToolTipRole] * (index.column() in (1, 2)),
+        ):
             return None
         listing, row, name = self._session.listing, self.rows[index.row()], _NAMES[index.column()]
         if name == "confidence" and listing.pinned[row]:

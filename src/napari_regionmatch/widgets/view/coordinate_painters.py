@@ -1,0 +1,132 @@
+"""The layers that show a side without pixels: its centres, or its polygons."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from napari.layers import Points
+
+from ...layers import drawing
+from ...layers.colours import PALETTE
+from ...layers.coordinates import Discs, Polygons
+from ...layers.heat_maps import HeatMap
+from ...layers.listing import Listing
+from ...layers.placement import transformed
+from ...layers.tracers import AnyTracer
+from ...matching.result import Matching
+from ..common.own_layers import OwnLayers
+from .painter import Painter
+
+_REACH = 8  # screen pixels by which a click may miss a centre
+_SMALLEST_DOT = 3  # screen pixels
+_FACE_OPACITY = 0.75
+
+
+def painter_of(own: OwnLayers, side: int, tracer: AnyTracer, matching: Matching) -> Painter:
+    """The painter for this kind of tree."""
+    kinds = {Discs: CentrePainter, Polygons: PolygonPainter}
+    return kinds.get(type(tracer), Painter)(own, side, tracer, matching)
+
+
+class CoordinatePainter(Painter):
+    """Where masks have a lazy image, for their fills or a heat map, coordinates have a dot for each node."""
+
+    tracer: Discs
+    thinnest = 0.0
+
+    def __init__(self, own: OwnLayers, side: int, tracer: Discs, matching: Matching) -> None:
+        super().__init__(own, side, tracer, matching)
+        self._dots: dict[str, np.ndarray] = {}  # the nodes that each Points layer holds
+
+    def in_plane(self, nodes: np.ndarray) -> np.ndarray:
+        return self.centres(nodes)
+
+    def holders(self, point: np.ndarray) -> np.ndarray:
+        on_screen = self.own.viewer.scene.camera.zoom * np.linalg.norm(self.matrix[:-1, -2])
+        return self.tracer.at(point, _REACH / on_screen * self.tree.spacing[-1])
+
+    def place(self, move: np.ndarray) -> None:
+        super().place(move)
+        for role in self._dots.keys() & self.own.keys():
+            layer, sizes = self.own[role], self._sizes(self._dots[role])
+            if len(sizes) == len(layer.data) and not np.allclose(layer.size, sizes, atol=0):
+                layer.size = sizes
+
+    def _edges(self, nodes: np.ndarray, overshoot: float) -> np.ndarray:
+        dims = self.own.viewer.dims
+        plane = transformed(np.linalg.inv(self.matrix), np.array(dims.point[-self.tree.ndim :]))[:-2]
+        return self.tracer.edges(nodes, plane)
+
+    def _add_fills(self) -> None:
+        self._add_dots(f"{self.name} fills", self.nodes[:0], opacity=0.5)
+
+    def _fill(self, role: str, numbers: np.ndarray) -> None:
+        shown = numbers > 0
+        self._show_dots(role, self.nodes[shown], PALETTE[numbers[shown]])
+
+    def _add_heat(self, role: str, heat: HeatMap) -> Any:
+        nodes, values = heat.on_nodes(self.side, self.nodes)
+        colours = {"face_color": "value", "face_colormap": "viridis", "face_contrast_limits": heat.limits}
+        layer = self._add_dots(role, nodes, features={"value": values}, **(colours if len(nodes) else {}))
+        return layer.face_colorbar
+
+    def _add_dots(self, role: str, nodes: np.ndarray, **style: Any) -> Points:
+        if role in self.own:  # a Points layer cannot change its data and all its styles at once
+            self.own.viewer.layers.remove(self.own[role])
+        self._dots[role], self.roles = nodes, [*self.roles, role]
+        options = self.placement.keywords() | {"scale": self.placement.scale * np.r_[self.tracer.slab, 1, 1]}
+        options |= {"ndim": self.tree.ndim, "size": self._sizes(nodes), "border_width": 0, "opacity": 1}
+        options |= {"canvas_size_limits": (_SMALLEST_DOT, 10_000), "blending": "translucent_no_depth"}
+        layer = self.own.put(role, "points", self.tracer.points(nodes), **options | style)
+        layer.editable = False
+        return layer
+
+    def _show_dots(self, role: str, nodes: np.ndarray, colours: np.ndarray) -> None:
+        """Change only what differs, and redraw once: each redraw takes a microsecond or two for each dot."""
+        layer, points = self.own[role], self.tracer.points(nodes)
+        if not np.array_equal(layer.data, points):
+            with self.drawing():
+                layer.selected_data = set()
+                layer.data = points
+            self._dots[role] = nodes
+            layer.editable = False
+            if len(nodes):
+                layer.size = self._sizes(nodes)
+        if len(nodes) and not np.allclose(layer.face_color, colours):
+            layer.face_color = colours
+
+    def _sizes(self, nodes: np.ndarray) -> np.ndarray:
+        """napari sizes dots by a layer's scale, but not by its affine."""
+        enlarged = np.linalg.norm(self.matrix[:-1, -2]) / abs(self.placement.scale[-1])
+        return 2 * self.tracer.radii[nodes, -1] * enlarged / self._conversion[-2, -2]
+
+
+class PolygonPainter(CoordinatePainter):
+    """Polygons are shapes, like the outlines of masks."""
+
+    tracer: Polygons
+
+    def _paths(self, nodes: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
+        return self.tracer.paths(nodes)
+
+    def _vertices(self, nodes: np.ndarray) -> np.ndarray:
+        return self.tracer.vertices[nodes]
+
+
+class CentrePainter(CoordinatePainter):
+    """Centres are the dots of one Points layer, however many they are."""
+
+    def outline(self, listing: Listing, window: np.ndarray, *, changed: bool) -> Iterator[None]:
+        if (layer := self.regions) is None or not (changed or self._plane is not None):
+            return
+        self.shapes, self._plane = self.nodes, None
+        colours = PALETTE[self._colours(listing, self.nodes)] * (1, 1, 1, _FACE_OPACITY)
+        self._show_dots(f"{self.name} regions", self.nodes, colours)
+        yield
+        layer.features = drawing.shape_features(listing, self.side, self.shapes)
+
+    def _add_regions(self) -> None:
+        self._add_dots(f"{self.name} regions", self.nodes)
+
+    def _count(self, nodes: np.ndarray) -> int:
+        return 0  # none is outlined
