@@ -37,7 +37,9 @@ class Arrangement:
         shared, move = np.s_[-ndim - 1 :, -ndim - 1 :], np.eye(b.tree.ndim + 1)
         box_a, box_b = (bounds(p.home, p.extent)[:, -ndim:] for p in painters)
         if self.name == SIDE_BY_SIDE:
-            move[shared] = beside(box_a, box_b, self.viewer.canvas.size)
+            if a.tree.is_coordinates or b.tree.is_coordinates:  # their unit may be anything
+                move[shared] = np.diag([*[_magnification(a, b, mapping)] * ndim, 1])
+            move[shared] = beside(box_a, bounds(move[shared], box_b), self.viewer.canvas.size) @ move[shared]
         elif self.name != IN_PLACE and mapping is not None:
             onto_b = b.home[shared] @ mapping.affine[shared]
             move[shared] = within_planes(a.home[shared] @ np.linalg.inv(onto_b), box_b.mean(0))
@@ -179,3 +181,13 @@ class Arrangement:
 
 def _corners(painters: list[Painter]) -> np.ndarray:
     return np.concatenate(in_one_space([bounds(p.matrix, p.extent) for p in painters]))
+
+
+def _magnification(a: Painter, b: Painter, mapping: Mapping | None) -> float:
+    """What brings B to the scale of A or, if that is unknown, to its size."""
+    if mapping is None:
+        size_a, size_b = (np.ptp(bounds(p.home, p.extent), axis=0).max() for p in (a, b))
+        return float(size_a / size_b)
+    rows = slice(-1 - (ndim := min(a.tree.ndim, b.tree.ndim)), None)
+    of_a, of_b, between = (np.linalg.det(x[rows, rows]) for x in (a.home, b.home, mapping.affine))
+    return float(abs(of_a / of_b / between) ** (1 / ndim))

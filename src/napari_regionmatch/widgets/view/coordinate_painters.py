@@ -15,17 +15,18 @@ from ...layers.placement import transformed
 from ...layers.tracers import AnyTracer
 from ...matching.result import Matching
 from ..common.own_layers import OwnLayers
-from .painter import Painter
+from .painter import MAX_OUTLINES, Painter
 
 _REACH = 8  # screen pixels by which a click may miss a centre
-_SMALLEST_DOT = 3  # screen pixels
+_SMALLEST_DOT = 2  # screen pixels
 _FACE_OPACITY = 0.75
 
 
 def painter_of(own: OwnLayers, side: int, tracer: AnyTracer, matching: Matching) -> Painter:
     """The painter for this kind of tree."""
-    kinds = {Discs: CentrePainter, Polygons: PolygonPainter}
-    return kinds.get(type(tracer), Painter)(own, side, tracer, matching)
+    if not isinstance(tracer, Discs):
+        return Painter(own, side, tracer, matching)
+    return (PolygonPainter if isinstance(tracer, Polygons) else CentrePainter)(own, side, tracer, matching)
 
 
 class CoordinatePainter(Painter):
@@ -77,6 +78,7 @@ class CoordinatePainter(Painter):
         options = self.placement.keywords() | {"scale": self.placement.scale * np.r_[self.tracer.slab, 1, 1]}
         options |= {"ndim": self.tree.ndim, "size": self._sizes(nodes), "border_width": 0, "opacity": 1}
         options |= {"canvas_size_limits": (_SMALLEST_DOT, 10_000), "blending": "translucent_no_depth"}
+        options["antialiasing"] = float(len(self.tree) <= MAX_OUTLINES)  # it blurs a crowd to grey
         layer = self.own.put(role, "points", self.tracer.points(nodes), **options | style)
         layer.editable = False
         return layer

@@ -59,8 +59,12 @@ class MatchTable(QTableView):
         if self._session.context is not None:
             listing = self._session.listing
             ids = map(_longest_id, listing.trees)
-            for column, text in enumerate((f"MM{len(listing.table)}", *ids, "one-to-one", "Conf.")):
+            for column, text in enumerate((f"MM{len(listing.table)}", *ids, "one-to-one", "pinned")):
                 self.setColumnWidth(column, self.fontMetrics().horizontalAdvance(text) + 14)
+            # Beside long ids, the kind may run out of view, but not the confidence.
+            header, named = self.horizontalHeader(), any(tree.names is not None for tree in listing.trees)
+            column = _NAMES.index("confidence")
+            header.moveSection(header.visualIndex(column), column - named)
 
     def follow(self) -> None:
         """Select the session's row."""
