@@ -24,7 +24,12 @@ def colour_numbers(table: pd.DataFrame) -> np.ndarray:
     """
     first = table.groupby("match_id")["node_a"].transform("min").to_numpy()
     matched = (first >= 0) & (table["node_b"].to_numpy() >= 0)
-    return np.where(matched, UNMATCHED + 1 + first % _HUES, UNMATCHED).astype(np.uint8)
+    return np.where(matched, hue_numbers(first), UNMATCHED).astype(np.uint8)
+
+
+def hue_numbers(numbers: np.ndarray) -> np.ndarray:
+    """A row of `PALETTE` for each whole number, neither clear nor grey."""
+    return UNMATCHED + 1 + numbers % _HUES
 
 
 def match_colours(table: pd.DataFrame) -> np.ndarray:

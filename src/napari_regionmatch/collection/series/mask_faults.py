@@ -52,6 +52,10 @@ class TrackGraph:
             {(i, j) for pair, m in matchings.items() for i, j in getattr(m, kind) + self.offsets[list(pair)]}
             for kind in ("pinned", "rejected")
         )
+        self._confirmed = np.zeros_like(self._degrees, bool)  # by the user: tracks that end, and that begin
+        for pair, found in matchings.items():
+            for side, nodes in enumerate(found.pinned_unmatched.T):
+                self._confirmed[side, nodes[nodes >= 0] + self.offsets[pair[side]]] = True
         self._lasting = np.zeros_like(self._degrees, bool)  # found again as itself over a gap: later, earlier
         gaps = {}
         for pair in sorted(matchings, key=lambda pair: (pair[1] - pair[0], pair)):
@@ -60,10 +64,14 @@ class TrackGraph:
                 self._put(pair[0], links, confidence)
                 continue
             self._lasting[[0, 1], links[is_one_to_one(links) & (confidence >= SURE)]] = True
-            gaps[pair] = links[confidence >= _BRIDGE_CONFIDENCE], confidence[confidence >= _BRIDGE_CONFIDENCE]
+            likely = (confidence >= _BRIDGE_CONFIDENCE) & ~self._confirmed[[0, 1], links].any(1)
+            gaps[pair] = links[likely], confidence[likely]
         for pair, (bridges, confidence) in gaps.items():
             self._yield_to(*pair, self.whole[bridges[confidence >= SURE]])
             self._mend(*pair, self.whole[bridges], confidence)
+        for source, target in sorted(self._pinned):
+            if self.image[target] > self.image[source] + 1:
+                self._hold_to(self.whole[source], self.whole[target])
 
     def links(self, first: int = 0, last: int | None = None) -> tuple[np.ndarray, np.ndarray]:
         """The (K, 2) links that leave the images from `first` up to `last`, and their confidence."""
@@ -74,6 +82,21 @@ class TrackGraph:
         for rows, change in ((self._leaving[image][0], -1), (links, 1)):
             np.add.at(self._degrees, (np.arange(2), rows), change)
         self._leaving[image] = links, confidence
+
+    def _hold_to(self, source: int, target: int) -> None:
+        """Make a pinned link over a gap hold, in the place of those at its ends that are not pinned."""
+        first, last = self.image[source], self.image[target]
+        reached = np.array([source])
+        for links, _ in self._leaving[first:last]:
+            reached = np.r_[reached, links[np.isin(links[:, 0], reached), 1]]
+        if target in reached:
+            return
+        for image, (links, confidence) in enumerate(self._leaving[:last]):
+            sharing = np.flatnonzero((links == (source, target)).any(1))
+            if rivals := [row for row in sharing if tuple(links[row]) not in self._pinned]:
+                self._put(image, np.delete(links, rivals, 0), np.delete(confidence, rivals))
+        links, confidence = self._leaving[first]
+        self._put(first, np.r_[links, [[source, target]]], np.r_[confidence, 1])
 
     def _yield_to(self, first: int, last: int, bridges: np.ndarray) -> None:
         """Drop the doubtful links by which another track took what a sure bridge gives to a loose end."""
@@ -146,6 +169,7 @@ class TrackGraph:
             else:
                 self._add_family(story, own, between, bridges)
         denied = any(link in self._pinned and link not in story.links for link in between)
+        denied |= any(self._confirmed[[0, 1], link].any() for link in story.links)
         denied |= any(self._stands_alone(*pieces, story.links) for pieces in story.pieces.items())
         return None if denied or self._rejected.intersection(story.links) else story
 

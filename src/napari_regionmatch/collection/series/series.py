@@ -1,5 +1,6 @@
 """More than two images: one identity for each object across days, rounds or sections."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, partial
@@ -24,6 +25,7 @@ from ...tree.tree import Tree
 from ..workers import parallel_map
 from .cutting import cut_series
 from .identities import assign_identities
+from .links import as_followed, link_table
 from .steps import Pair, SeriesSolver, chained
 from .storage import read_series_fields, write_series_fields
 from .stored_trees import PixelStore, in_memory
@@ -124,6 +126,32 @@ class Series:
         """
         return self._lineage.drop(columns=["source", "target"])
 
+    def links(self) -> pd.DataFrame:
+        """One row for each link that the identities rest on, each loose end, and each step that was refused.
+
+        A row leads from `image_a` to `image_b`, and has the `label` and `identity` at both ends. Its `kind`
+        is a match's, or else `gap`, `ends`, `begins` or `refused`. The `confidence` of a loose end is the
+        chance that the object truly has no partner. Sort by it to see the least sure first.
+        """
+        ends = [f"{name}_{side}" for name in ("image", "label", "identity") for side in "ab"]
+        return self.link_rows[[*ends, "kind", "confidence", "pinned", "level"]].copy()
+
+    def step(self, first: int, second: int) -> Matching:
+        """The matching of two images, to correct and hand to `corrected`. Far apart, they have no links."""
+        if not 0 <= first < second < len(self.trees):
+            raise ValueError(f"A step leads from one of the {len(self.trees)} images to a later one.")
+        if (first, second) in self.matchings:
+            return self.matchings[first, second]
+        settings = self.matchings[first, first + 1].settings
+        return Matching(self.trees[first], self.trees[second], settings=settings)
+
+    def followed_step(self, first: int, second: int) -> Matching:
+        """`step`, with just the `links` that the series holds to between those images."""
+        rows = self.link_rows
+        return as_followed(
+            self.step(first, second), rows[(rows["image_a"] == first) & (rows["image_b"] == second)]
+        )
+
     def renumbered(self, image: int, level: int = -1) -> np.ndarray:
         """One image's mask with identities for ids."""
         tree = self.trees[image]
@@ -191,26 +219,40 @@ class Series:
         --------
         >>> series = series.corrected((3, 4), relink(series.matchings[3, 4], 12, 40))  # doctest: +SKIP
         """
-        if pair not in self.matchings:
-            raise ValueError(f"The series has no matching of the images {pair}.")
-        a, b = (self.trees[k] for k in pair)
-        for own, given in ((a, matching.tree_a), (b, matching.tree_b)):
+        return self.with_step(pair, matching).spread(pair, resolve=resolve, model=model)
+
+    def with_step(self, pair: Pair, matching: Matching) -> "Series":
+        """The first half of `corrected`, which takes no time: the matches over the step are not redone."""
+        own = self.step(*pair)
+        for tree, given in ((own.tree_a, matching.tree_a), (own.tree_b, matching.tree_b)):
             if not (
-                np.array_equal(own.labels, given.labels)
-                and np.array_equal(own.moments.sums, given.moments.sums)
+                np.array_equal(tree.labels, given.labels)
+                and np.array_equal(tree.moments.sums, given.moments.sums)
             ):
                 raise ValueError(
                     f"This is not a matching of {self.names[pair[0]]} with {self.names[pair[1]]}."
                 )
-        matchings = self.matchings | {pair: replace(matching, tree_a=a, tree_b=b)}
-        gap, settings = max(later - k for k, later in matchings) - 1, matching.settings
-        solver = SeriesSolver(
-            self.trees, settings, gap, learned_weights(model, settings, a.n_masks), matchings
-        )
+        matchings = self.matchings | {pair: replace(matching, tree_a=own.tree_a, tree_b=own.tree_b)}
+        return replace(self, matchings=_named(matchings, self.names))
+
+    def spread(self, pair: Pair, *, resolve: bool = False, model: Weighted | None = None) -> "Series":
+        """The second half of `corrected`."""
+        settings = self.matchings[pair].settings
+        weights = learned_weights(model, settings, self.trees[0].n_masks)
+        solver = SeriesSolver(self.trees, settings, self.gap, weights, dict(self.matchings))
         if resolve:
             solver.solve_again(pair)
         solver.bridge(across=pair)
         return replace(self, matchings=_named(solver.matchings, self.names))
+
+    @property
+    def gap(self) -> int:
+        """As given to `match_series`. The user may have linked a few images that lie further apart."""
+        spans = Counter(later - k for k, later in self.matchings)
+        return (
+            next((n for n in range(2, len(self.trees)) if spans[n] < len(self.trees) - n), len(self.trees))
+            - 2
+        )
 
     def save(self, path: FilePath) -> None:
         """Write everything to one file, for `load_series` or napari. `.regionmatch` is added if need be."""
@@ -245,6 +287,11 @@ class Series:
     def followed(self) -> tuple[pd.DataFrame, pd.DataFrame]:
         """What `assign_identities` gives."""
         return assign_identities(self.trees, self.matchings)
+
+    @cached_property
+    def link_rows(self) -> pd.DataFrame:
+        """What `link_table` gives."""
+        return link_table(self.trees, self.matchings, *self.followed)
 
     @property
     def _objects(self) -> pd.DataFrame:

@@ -171,10 +171,8 @@ class SeriesSolver:
             _, rows_i, rows_j = np.intersect1d(first.links[i, 1], second.links[j, 0], return_indices=True)
             i, j = i[rows_i], j[rows_j]
             links = np.c_[first.links[i, 0], second.links[j, 1]]
-            free = ~(
-                among(links, problem.rejected)
-                | _touch(links, np.r_[problem.pinned, problem.pinned_unmatched])
-            )
+            decided = np.r_[problem.pinned, problem.pinned_unmatched]
+            free = ~(among(links, problem.rejected) | touching(links, decided))
             if best is None or free.sum() > len(best.links):
                 confidence = (first.confidence[i] * second.confidence[j])[free]
                 mapping = chained(first.mapping, second.mapping)
@@ -200,7 +198,8 @@ def _differ(links: np.ndarray, others: np.ndarray) -> bool:
     return len(links) != len(others) or not among(links, others).all()
 
 
-def _touch(links: np.ndarray, others: np.ndarray) -> np.ndarray:
+def touching(links: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Which links share a node with one of the others."""
     return np.isin(links[:, 0], others[:, 0]) | np.isin(links[:, 1], others[:, 1])
 
 
