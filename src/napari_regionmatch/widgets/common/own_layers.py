@@ -2,12 +2,14 @@
 
 from typing import Any
 
+import numpy as np
 from napari.components import ViewerModel
 from napari.layers import Layer
 from vispy.gloo import get_current_canvas
 
 OWN = "regionmatch_view"  # metadata that marks a layer as ours to update, and not an input
 _FIXED = ("rgb", "multiscale", "ndim")  # what a layer cannot change once it is made
+_COSTLY = ("visible", "scale", "translate", "axis_labels")
 
 
 class OwnLayers(dict[str, Layer]):
@@ -37,7 +39,7 @@ class OwnLayers(dict[str, Layer]):
         if kind != "shapes":  # their painter removes and adds them: setting their data fails in the 3D view
             old.data = data
         for name, value in {"name": role, "visible": True, **options}.items():
-            if name not in (*_FIXED, "cache"):  # that too is only given at the start
+            if name not in (*_FIXED, "cache") and not _has(old, name, value):  # that too is given once
                 setattr(old, name, value)
         return old
 
@@ -48,6 +50,15 @@ class OwnLayers(dict[str, Layer]):
     def _forget(self, event: Any) -> None:
         for role in [role for role, layer in self.items() if layer is event.value]:
             del self[role]
+
+
+def _has(layer: Layer, name: str, value: Any) -> bool:
+    """Whether a layer is placed or shown so already. napari would slice it again for each of these."""
+    if name == "affine":
+        return np.array_equal(layer.affine.affine_matrix, value)
+    if name == "units":
+        return np.array_equal(list(map(str, layer.units)), value or ["pixel"] * layer.ndim)
+    return name in _COSTLY and np.array_equal(getattr(layer, name), value)
 
 
 def _make_context_current() -> None:

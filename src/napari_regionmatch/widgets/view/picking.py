@@ -1,10 +1,31 @@
 """Which region a click means."""
 
+from collections.abc import Generator
+from typing import Any
+
 import numpy as np
+from napari.components import ViewerModel
 
 from ...layers.placement import transformed
 from .painter import Painter
 from .session import Session
+
+_DRAG = 4  # screen pixels that a click may wander
+
+
+def plain_click(viewer: ViewerModel, event: Any) -> Generator[None, None, str | None]:
+    """Follow a press to its release, and say how the held keys ask to link. None for a drag or a tool."""
+    active = viewer.layers.selection.active
+    if event.button != 1 or viewer.dims.ndisplay != 2 or (active is not None and active.mode != "pan_zoom"):
+        return None
+    start = np.array(event.pos)
+    yield
+    while event.type == "mouse_move":
+        if np.abs(event.pos - start).max() > _DRAG:
+            return None
+        yield
+    held = {key.name for key in event.modifiers}
+    return "relink" if "Shift" in held else "join" if held & {"Control", "Meta"} else ""
 
 
 def region_at(

@@ -19,13 +19,12 @@ from ..review.actions import bind_keys
 from .arrangement import IN_STEP, SIDE_BY_SIDE, Arrangement
 from .coordinate_painters import painter_of
 from .painter import LINES, MAX_OUTLINES, Painter
-from .picking import pixel_at, region_at
+from .picking import pixel_at, plain_click, region_at
 from .session import ReviewContext, Session
 
 METADATA = "regionmatch"  # where each layer keeps the Matching, for the writer and for scripts
 _TURN = 0.05  # seconds of painting before the window gets to respond
 _AT_REST = 120  # milliseconds without a move of the camera, after which outlines follow it
-_DRAG = 4  # screen pixels that a click may wander
 
 
 class ResultView:
@@ -263,20 +262,8 @@ class ResultView:
                 self._unsettle()
 
     def _on_press(self, viewer: ViewerModel, event: Any) -> Iterator[None]:
-        active = viewer.layers.selection.active
-        if not self.painters or event.button != 1 or viewer.dims.ndisplay != 2:
-            return
-        if active is not None and active.mode != "pan_zoom":
-            return
-        start = np.array(event.pos)
-        yield
-        while event.type == "mouse_move":
-            if np.abs(event.pos - start).max() > _DRAG:
-                return
-            yield
-        held = {key.name for key in event.modifiers}
-        linking = "relink" if "Shift" in held else "join" if held & {"Control", "Meta"} else ""
-        self.click(np.array(event.position), event.viewbox, linking)
+        if self.painters and (linking := (yield from plain_click(viewer, event))) is not None:
+            self.click(np.array(event.position), event.viewbox, linking)
 
 
 def _timer(milliseconds: int, callback: Any) -> QTimer:

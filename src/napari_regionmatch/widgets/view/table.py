@@ -2,14 +2,13 @@
 
 from typing import Any
 
-import numpy as np
 import pandas as pd
-from qtpy.QtCore import QAbstractTableModel, QModelIndex, QSize, Qt
-from qtpy.QtGui import QColor, QKeyEvent
-from qtpy.QtWidgets import QAbstractItemView, QHeaderView, QSizePolicy, QTableView
+from qtpy.QtCore import QAbstractTableModel, QModelIndex, Qt
+from qtpy.QtGui import QColor
 
 from ...layers.colours import PALETTE
 from ...tree.tree import Tree
+from ..common.row_table import RowTable
 from .session import Session
 
 _COLUMNS = {"Match": "match_id", "A": "label_a", "B": "label_b", "Kind": "kind", "Conf.": "confidence"}
@@ -17,50 +16,24 @@ _NAMES = list(_COLUMNS.values())
 _ID_WIDTH = 11  # characters
 
 
-class MatchTable(QTableView):
+class MatchTable(RowTable):
     """The session's rows. Its selection follows the session's; `on_row` hears of the user's own choice."""
 
     def __init__(self, session: Session, on_row: Any) -> None:
-        super().__init__()
-        self._session, self._on_row, self._following = session, on_row, False
-        self._model = _Model(session)
-        self.setModel(self._model)
+        super().__init__(_Model(session), on_row, _NAMES.index("confidence"))
+        self._session, self._model.sortable = session, True
         self.setToolTip(
             "Click a row to light up its regions; double-click to zoom in. Headings sort.\n"
             "Conf. is the chance that a link is right, or that an unmatched object truly has no partner."
         )
-        self.setSelectionBehavior(QAbstractItemView.SelectionBehavior.SelectRows)
-        self.setSelectionMode(QAbstractItemView.SelectionMode.SingleSelection)
-        self.setShowGrid(False)
-        self.setWordWrap(False)
-        self.setTextElideMode(Qt.TextElideMode.ElideMiddle)
-        self.setIconSize(QSize(10, 10))
-        self.setMinimumHeight(110)
-        # It takes what room is left, so that the buttons below stay in view on a small screen.
-        self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Ignored)
-        self.setStyleSheet("QHeaderView::section { padding: 2px 0 }")
-        self.verticalHeader().hide()
-        self.verticalHeader().setMinimumSectionSize(18)
-        self.verticalHeader().setDefaultSectionSize(20)
-        header = self.horizontalHeader()
-        header.setSectionResizeMode(QHeaderView.ResizeMode.Interactive)
-        header.setStretchLastSection(True)
-        header.setHighlightSections(False)
-        header.setSortIndicator(_NAMES.index("confidence"), Qt.SortOrder.AscendingOrder)
-        self.setSortingEnabled(True)
-        self._model.sortable = True
-        self.selectionModel().selectionChanged.connect(self._on_selection)
 
     def refill(self) -> None:
         """Show the session's present rows."""
-        self._model.beginResetModel()
-        self._model.rows = self._session.rows
-        self._model.endResetModel()
+        self.show_rows(self._session.rows)
         if self._session.context is not None:
             listing = self._session.listing
             ids = map(_longest_id, listing.trees)
-            for column, text in enumerate((f"MM{len(listing.table)}", *ids, "one-to-one", "pinned")):
-                self.setColumnWidth(column, self.fontMetrics().horizontalAdvance(text) + 14)
+            self.fit_columns([f"MM{len(listing.table)}", *ids, "one-to-one", "pinned"])
             # Beside long ids, the kind may run out of view, but not the confidence.
             header, named = self.horizontalHeader(), any(tree.names is not None for tree in listing.trees)
             column = _NAMES.index("confidence")
@@ -68,27 +41,7 @@ class MatchTable(QTableView):
 
     def follow(self) -> None:
         """Select the session's row."""
-        positions = np.flatnonzero(self._model.rows == self._session.row)
-        self._following = True
-        if len(positions):
-            index = self._model.index(positions[0], 0)
-            if not self.viewport().rect().contains(self.visualRect(index).center()):
-                self.scrollTo(index, QAbstractItemView.ScrollHint.PositionAtCenter)
-            self.setCurrentIndex(index)
-        else:
-            self.clearSelection()
-        self._following = False
-
-    def keyPressEvent(self, event: QKeyEvent) -> None:
-        """Leave letters to napari, so that the review's keys work while the table has the focus."""
-        if event.text() and event.key() != Qt.Key.Key_Tab:
-            event.ignore()
-        else:
-            super().keyPressEvent(event)
-
-    def _on_selection(self) -> None:
-        if not self._following and (chosen := self.selectionModel().selectedRows()):
-            self._on_row(self._model.rows[chosen[0].row()])
+        self.select_row(self._session.row)
 
 
 def _longest_id(tree: Tree) -> str:
