@@ -14,6 +14,7 @@ from ...registration.mapping import Mapping
 from .series import Series
 
 IMAGES, MASKS, TRACKS = "Series images", "Series identities", "Series tracks"
+_MOST_IDS = 8  # images whose ids fit napari's status bar, on hovering over an object
 
 LayerData = tuple[Any, dict[str, Any], str]
 
@@ -35,9 +36,9 @@ class SeriesStacks:
         """The images, identities and tracks, as far as the series has them."""
         series, (tracks, graph) = self.series, self.series.tracks()
         for k in range(len(series.trees)):
-            if onto_first := self._onto_first(k):
-                tracks[tracks[:, 1] == k, 2:] = onto_first(tracks[tracks[:, 1] == k, 2:])
+            tracks[tracks[:, 1] == k, 2:] = self.shown_at(k, tracks[tracks[:, 1] == k, 2:])
         table = series.table()
+        table = table if len(series.names) <= _MOST_IDS else table.drop(columns=list(series.names))
         features = table.set_axis(table["identity"]).reindex(range(len(table) + 1)).reset_index(drop=True)
         options = {"name": MASKS, "features": features, "cache": False}
         layers: list[LayerData] = [(self._stack(self._mask), options, "labels")]
@@ -47,9 +48,15 @@ class SeriesStacks:
             )
         if len(tracks):
             layers.append((tracks, {"name": TRACKS, "graph": graph}, "tracks"))
-        return [(data, own | self._placement().keywords(), kind) for data, own, kind in layers]
+        return [(data, own | self.placement.keywords(), kind) for data, own, kind in layers]
 
-    def _placement(self) -> LayerPlacement:
+    def shown_at(self, image: int, points: np.ndarray) -> np.ndarray:
+        """Where (K, ndim) pixels of one image lie in the stacks."""
+        onto_first = self._onto_first(image)
+        return onto_first(points) if onto_first else points
+
+    @property
+    def placement(self) -> LayerPlacement:
         if saved := self.series.metadata.get("placement"):
             return LayerPlacement.from_json(saved)
         return LayerPlacement.at_origin(self.series.trees[0].spacing, self.series.unit).stacked()

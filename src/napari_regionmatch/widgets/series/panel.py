@@ -1,35 +1,36 @@
-"""The *Match a series* widget: one identity for each object across many images."""
+"""The *Match a series* widget: one identity for each object across many images, and its review."""
 
 from dataclasses import replace
-from pathlib import Path
 
-from magicgui.types import FileDialogMode
-from magicgui.widgets import CheckBox, SpinBox, show_file_dialog
+from magicgui.widgets import CheckBox, FloatSpinBox, SpinBox
 from napari.components import ViewerModel
 from napari.layers import Image, Labels, Layer
+from qtpy.QtWidgets import QFrame, QScrollArea, QSizePolicy, QTabWidget
 
-from ...collection.series.files import SERIES, write_series
+from ...collection.series.corrections import decisions, with_earlier_corrections
+from ...collection.series.listing import SeriesListing
 from ...collection.series.series import Series, match_series
-from ...collection.series.stacks import IMAGES, MASKS, TRACKS, LayerData, SeriesStacks
-from ...io.outputs import ResultFolder
 from ...layers.placement import LayerPlacement
 from ...settings import Settings
-from ..common.controls import ask_for_file, button, column, folded, follow_layers, row, unproxied
+from ..common.controls import button, column, folded, follow, follow_layers
 from ..common.inputs import LayerChoices, candidates
-from ..common.jobs import BackgroundJob, Message
-from ..common.own_layers import OwnLayers
+from ..common.jobs import BackgroundJob
 from ..common.panels import Panel
 from ..common.settings_form import SettingsForm
 from ..common.sources import DEPTH, LayerSource, could_be_movie
 from ..common.staleness import EditWatcher
+from .lineage_panel import toggle_lineage
+from .review import SeriesReviewPanel
+from .saving import SeriesSavePanel
+from .view import SeriesView
 
 
 class SeriesWidget(Panel):
-    """The choice of masks or images. The result is a stack of identities and a Tracks layer."""
+    """Three tabs between the series' cautions and one progress bar: Match, Review and Save."""
 
     def __init__(self, napari_viewer: ViewerModel) -> None:
-        self.viewer = unproxied(napari_viewer)
-        self.own, self.job, self.summary = OwnLayers(self.viewer), BackgroundJob(), Message()
+        self.view, self.job = SeriesView.of(napari_viewer), BackgroundJob()
+        self.viewer, self.session = self.view.viewer, self.view.session
         self.masks = LayerChoices(
             self.viewer, Labels, "Masks", "One layer for each image, in order; or one stack.", "Add the next."
         )
@@ -43,46 +44,49 @@ class SeriesWidget(Panel):
         self.gap = SpinBox(
             label="Gap", value=1, max=20, tooltip="For how many images in a row an object may be missing."
         )
-        self.aligned = CheckBox(
-            text="Lay all on the first", tooltip="Show every image warped onto the first, or else as it is."
+        self.object_size = FloatSpinBox(
+            label="Object size",
+            max=1e6,
+            step=1,
+            tooltip="Optional: the objects' typical diameter in the first image, in its layer's units.\n"
+            "It chooses between cells and nuclei, say.",
         )
+        self.object_size.native.setSpecialValueText("automatic")
         self.controls = SettingsForm("aligned", "mirror", "known_scale", "mergers", "fusions")
+        self.keep_corrections = CheckBox(
+            value=True,
+            label="Keep my corrections",
+            tooltip="Hold to those of the last series, where the objects are unchanged.",
+        )
+        self.controls.append(self.keep_corrections)
         self.tracking = CheckBox(
             text="Frames of one movie",
             tooltip="The images are related for certain, and roughly in place. Not for days or sections.",
         )
-        self.ctc = CheckBox(
-            text="Add Cell Tracking Challenge files",
-            tooltip="Also write maskT.tif and res_track.txt to the folder.",
-        )
-        self.file_button = button(
-            "Save as one file…", "The whole series. Drop the file on napari to open it again.", self.save_file
-        )
         self.run_button = button(
             "Match series", "Follow each object through the images.", self.run, main=True
         )
-        self.save_button = button(
-            "Save to a folder…", "The object-by-image table, lineage, measurements and masks.", self.save
-        )
-        self.cautions = Message()
-        self.results = column(
-            self.cautions, self.summary, self.aligned, self.ctc, row(self.file_button, self.save_button)
-        )
         advanced = folded("Advanced", "What is known already. The defaults need no tuning.", self.controls)
-        choices = column(self.masks, self.images, self.gap, labels=True)
-        super().__init__(
-            widgets=[choices, self.tracking, self.run_button, advanced, self.results, self.job], labels=False
-        )
-        self.min_width = 280
-        self.series: Series | None = None
-        self._inputs, self._picked, self._in_stack = EditWatcher(), False, False
-        self._in_movie = False
-        self._files: list[str] = []
+        choices = column(self.masks, self.images, self.object_size, self.gap, labels=True)
+        self.form = column(choices, self.tracking, self.run_button, advanced)
+        self.form.native.layout().setSpacing(10)
+        self.form.native.layout().addStretch()
+        self.review, self.saving = SeriesReviewPanel(self.view), SeriesSavePanel(self.view)
+        super().__init__(widgets=[self.review.cautions, self.job], labels=False)
+        self._lay_out_tabs()
+        self._picked = self._in_movie = False
         self.masks.picked.connect(self._on_picked)
         self.images.picked.connect(self._on_picked)
-        self.aligned.changed.connect(self._repaint)
         follow_layers(self.viewer, self._on_layers)
+        follow(self.session.opened, self._on_opened)
+        follow(self.session.selected, self._on_selected)
         self._on_layers()
+        self._on_opened()
+
+    @property
+    def series(self) -> Series | None:
+        """The series with all its corrections so far."""
+        return self.session.state and self.session.state.settled()
 
     def run(self) -> None:
         """Match the chosen layers in the background, and add their identities and tracks."""
@@ -91,81 +95,58 @@ class SeriesWidget(Panel):
             sources, inputs = _sources(masks, images), EditWatcher([*masks, *images])
             settings = replace(self.controls.settings, tracking=self.tracking.value)
             gap, in_stack = self.gap.value, len(masks or images) == 1
+            size = None if masks else self.object_size.value or None
             placement = _placement(sources[0], (masks or images)[0] if in_stack else None)
+            earlier = self.session.state if self.keep_corrections.value else None
 
-            def work() -> tuple[Series, list[LayerData]]:
+            def work() -> SeriesListing:
                 about = {"placement": placement.to_json(), "in_stack": in_stack}
-                series = replace(_matched(sources, settings, gap), metadata=about)
-                return series, SeriesStacks.usual(series).layers(with_images=not in_stack)
+                series = replace(_matched(sources, settings, gap, size), metadata=about)
+                return SeriesListing(with_earlier_corrections(series, earlier.series) if earlier else series)
 
-            def done(result: tuple[Series, list[LayerData]]) -> None:
-                self._inputs, self._in_stack = inputs, in_stack
-                self._files = [layer.source.path for layer in [*masks, *images] if layer.source.path]
-                inputs.changed.connect(self._describe)
+            def done(listing: SeriesListing) -> None:
+                self.view.show_all()  # a step would bring back the layers that are hidden below
                 for layer in masks if in_stack else [*masks, *images]:  # the new stacks stand for them
                     layer.visible = False
-                self._take(*result)
+                files = [layer.source.path for layer in [*masks, *images] if layer.source.path]
+                self.view.open(listing, inputs=inputs, files=files, has_own_images=in_stack)
+                if held := len(decisions(listing.series)):
+                    self.job.say(f"Held to {held} of your corrections.")
 
             self.job.start(work, done, "Starting")
 
     def open(self, series: Series) -> None:
         """Show a series that was matched elsewhere."""
-        self._inputs, self._in_stack, self._files = EditWatcher(), False, []
-        self._take(series, SeriesStacks.usual(series).layers())
+        self.view.open(SeriesListing(series))
+        self.view.movie.finish()
 
-    def save_file(self, path: Path | None = None) -> None:
-        """Write the series file, which is asked for if none is given."""
-        with self.job.guard():
-            if (series := self.series) is not None and (
-                chosen := path or ask_for_file("Save the series", SERIES)
-            ):
-                self.job.start(
-                    lambda: series.save(chosen), lambda _: self.job.say(f"Saved {chosen}."), "Saving"
-                )
+    def _lay_out_tabs(self) -> None:
+        self.tabs = QTabWidget()
+        self.tabs.setStyleSheet("QTabWidget::pane { border: none }")
+        for page, title in ((self.form, "Match"), (self.review, "Review"), (self.saving, "Save")):
+            page.margins = (0, 6, 0, 0)
+            scrolled = QScrollArea()
+            scrolled.setWidget(page.native)
+            scrolled.setWidgetResizable(True)
+            scrolled.setFrameShape(QFrame.Shape.NoFrame)
+            self.tabs.addTab(scrolled, title)
+        self.native.layout().insertWidget(1, self.tabs, 1)
+        self.native.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
+        self.margins, self.min_width = (6, 2, 6, 4), 350
 
-    def save(self, folder: Path | None = None) -> None:
-        """Write the series into a folder, which is asked for if none is given."""
-        series, aligned, ctc = self.series, self.aligned.value, self.ctc.value
-        chosen = folder or show_file_dialog(FileDialogMode.EXISTING_DIRECTORY, "Save the series")
-        if series is not None and chosen:
-            out = ResultFolder(chosen, self._files)
-            self.job.start(
-                lambda: write_series(series, out, aligned=aligned, ctc=ctc),
-                lambda problems: self.job.say(" ".join([f"Saved to {chosen}.", *problems])),
-                "Saving",
-            )
+    def _on_opened(self) -> None:
+        is_open = self.session.state is not None
+        for tab in (1, 2):
+            self.tabs.setTabEnabled(tab, is_open)
+        self.tabs.setCurrentIndex(int(is_open))
+        toggle_lineage(self.view, shown=is_open)
+        self._on_selected()
 
-    def _repaint(self, aligned: bool) -> None:
-        if (series := self.series) is not None:
-            with_images = aligned or not self._in_stack
-            self.job.start(lambda: SeriesStacks(series, aligned).layers(with_images=with_images), self._show)
-
-    def _take(self, series: Series, layers: list[LayerData]) -> None:
-        self.series = series
-        with self.aligned.changed.blocked():
-            self.aligned.value = SeriesStacks.usual(series).aligned
-        self._show(layers)
-
-    def _show(self, layers: list[LayerData]) -> None:
-        self.own.take_over(IMAGES, MASKS, TRACKS)
-        for role in self.own.keys() - {options["name"] for _, options, _ in layers}:
-            self.viewer.layers.remove(self.own[role])
-        for data, options, kind in layers:
-            layer = self.own.put(options["name"], kind, data, **options)
-            if kind == "image":
-                layer.reset_contrast_limits()
-        self.own[MASKS].editable = False
-        self.viewer.layers.selection.active = self.own[MASKS]
-        self.results.visible = True
-        self._describe()
-
-    def _describe(self) -> None:
-        if self._inputs.edited:
-            self.summary.say(f"'{self._inputs.edited}' has changed since. Match again.", warning=True)
-        elif self.series is not None:
-            summary = self.series.summary(cautions=False)
-            self.summary.say(f"{summary}. Hover over an object to see its id in each image.")
-            self.cautions.caution(self.series.cautions())
+    def _on_selected(self) -> None:
+        self.tabs.setTabText(2, "Save •" if self.session.unsaved else "Save")
+        self.tabs.setTabToolTip(2, "There are unsaved corrections." * bool(self.session.unsaved))
+        if self.session.link and not self.job.running:
+            self.job.say("")
 
     def _on_layers(self, _: object = None) -> None:
         self.masks.reset_choices()
@@ -175,15 +156,15 @@ class SeriesWidget(Panel):
             self.masks.layers = [layer for layer in masks if layer.ndim == masks[0].ndim]
             images = [] if masks else candidates(self.viewer, Image)
             self.images.layers = [layer for layer in images if layer.ndim == images[0].ndim]
-        self._suggest_tracking()
-        self.results.visible = self.series is not None
+        self._suit_the_layers()
 
     def _on_picked(self) -> None:
         self._picked = True
-        self._suggest_tracking()
+        self._suit_the_layers()
 
-    def _suggest_tracking(self) -> None:
-        """Only when the kind of input changes, so that the user's own choice stays."""
+    def _suit_the_layers(self) -> None:
+        """Tracking is suggested only when the kind of input changes, so that the user's own choice stays."""
+        self.object_size.visible = not self.masks.layers
         layers = self.masks.layers or self.images.layers
         if (in_movie := len(layers) == 1 and could_be_movie(layers[0])) != self._in_movie:
             self._in_movie = self.tracking.value = in_movie
@@ -212,10 +193,12 @@ def _sources(masks: list[Layer], images: list[Layer]) -> list[LayerSource]:
     ]
 
 
-def _matched(sources: list[LayerSource], settings: Settings, gap: int) -> Series:
+def _matched(sources: list[LayerSource], settings: Settings, gap: int, size: float | None) -> Series:
     unit = sources[0].unit
     trees = (source.tree(settings, unit) for source in sources)
-    series = match_series(trees, names=[source.name for source in sources], gap=gap, settings=settings)
+    series = match_series(
+        trees, names=[source.name for source in sources], gap=gap, object_size=size, settings=settings
+    )
     return replace(series, unit=sources[0].metadata("a", unit)["unit_a"])
 
 
