@@ -100,3 +100,32 @@ def menu(viewer, command, title):
     get_app_model().commands.execute_command(f"napari-regionmatch.{command}").result()
     QApplication.processEvents()
     return next(widget for name, widget in viewer.window.dock_widgets.items() if name.startswith(title))
+
+
+def cells(table, column):
+    model = table.model()
+    return [model.data(model.index(row, column)) for row in range(model.rowCount())]
+
+
+def click_row(view, index, modifier=Qt.KeyboardModifier.NoModifier):
+    view.scrollTo(index)
+    QApplication.processEvents()
+    QTest.mouseClick(view.viewport(), Qt.MouseButton.LeftButton, modifier, view.visualRect(index).center())
+
+
+def click_node(browser, node, modifier=Qt.KeyboardModifier.NoModifier):
+    click_row(browser, browser.items.index_of(node).siblingAtColumn(1), modifier)
+
+
+def open_page(tabs, title):
+    QApplication.processEvents()
+    number = next(k for k in range(tabs.count()) if tabs.tabText(k).startswith(title))
+    QTest.mouseClick(tabs.tabBar(), Qt.MouseButton.LeftButton, pos=tabs.tabBar().tabRect(number).center())
+    QApplication.processEvents()
+
+
+def type_into(field, text):
+    field.native.selectAll()
+    QTest.keyClick(field.native, Qt.Key.Key_Delete)
+    QTest.keyClicks(field.native, text)
+    QTest.keyClick(field.native, Qt.Key.Key_Return)

@@ -3,7 +3,21 @@
 import numpy as np
 import pandas as pd
 import pytest
-from gui import blocks, click, current, dock, key, links, press, selected, settle, small_matching
+from gui import (
+    blocks,
+    cells,
+    click,
+    click_node,
+    current,
+    dock,
+    key,
+    links,
+    open_page,
+    press,
+    selected,
+    settle,
+    small_matching,
+)
 from qtpy.QtCore import Qt
 from qtpy.QtTest import QTest
 from worked import with_patch
@@ -13,23 +27,14 @@ from napari_regionmatch.io.exports import EXPORTS
 from napari_regionmatch.samples import cell_pair
 from napari_regionmatch.widgets.view.result_view import ResultView
 
+pytestmark = pytest.mark.usefixtures("paint_at_once")
 SHIFT, CONTROL = Qt.KeyboardModifier.ShiftModifier, Qt.KeyboardModifier.ControlModifier
-
-
-@pytest.fixture(autouse=True)
-def paint_at_once(monkeypatch):
-    monkeypatch.setattr("napari_regionmatch.widgets.view.result_view._TURN", np.inf)
 
 
 @pytest.fixture
 def review(viewer):
     rm.show(small_matching(), viewer)
     return dock(viewer).review
-
-
-def cells(table, column):
-    model = table.model()
-    return [model.data(model.index(row, column)) for row in range(model.rowCount())]
 
 
 def test_the_table_and_the_regions_follow_each_other(viewer, review):
@@ -41,9 +46,9 @@ def test_the_table_and_the_regions_follow_each_other(viewer, review):
     QTest.mouseClick(table.viewport(), Qt.MouseButton.LeftButton, pos=where)
     assert selected(viewer) == [{3}, {15}]
 
-    review.kind.value = "split"
+    review.filters.kind.value = "split"
     assert cells(table, 2) == ["12", "13"] and viewer.layers["A regions"].features["label"].tolist() == [2]
-    review.kind.value, review.lowest.value = "all", 0.85
+    review.filters.kind.value, review.filters.lowest.value = "all", 0.85
     assert sorted(viewer.layers["B regions"].features["label"]) == [11, 13]
 
 
@@ -147,9 +152,9 @@ def test_parent_and_child_move_between_levels(viewer):
     assert selected(viewer) == [{6}, {6}] and sorted(shown.features["label"]) == [5, 6]
     review.buttons["Child"].native.click()
     assert selected(viewer) == [{3}, {3}]
-    where = review.hierarchy.position(1, tree.nodes([6], 0)[0]).toPoint()
-    QTest.mouseClick(review.hierarchy, Qt.MouseButton.LeftButton, pos=where)
-    assert selected(viewer) == [{6}, {6}] and review.level.value == 0
+    open_page(review.pages, "Trees")
+    click_node(review.trees.browsers[1], tree.nodes([6], 0)[0])
+    assert selected(viewer) == [{6}, {6}] and review.filters.level.value == 0
 
 
 def test_clicked_pairs_start_a_match_that_was_refused(viewer, qtbot):
@@ -220,7 +225,7 @@ def test_the_warning_stays_in_view_and_doubtful_unmatched_objects_come_first(vie
     key("R")
     assert cells(review.table, 4).count("0.50") == 2
     assert review.cautions.visible and all(text in review.cautions.value for text in found.cautions())
-    review.kind.value = "only-a"
+    review.filters.kind.value = "only-a"
     assert viewer.layers["B regions"].nshapes == 400, "a partner can still be chosen"
     dock(viewer).tabs.setCurrentIndex(2)
     assert review.cautions.native.isVisible()

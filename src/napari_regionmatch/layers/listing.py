@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..matching.record import review_states
 from ..matching.result import Matching
-from ..tree.links import among
 from .colours import colour_numbers
 
 SIDES = "AB"
@@ -20,6 +20,8 @@ class Listing:
         Each row's node in A and in B, or -1.
     rows_of : two (N,) int arrays
         For each side, a row in which each node appears, or -1.
+    checked : (rows,) bool array
+        Whether the user has decided on all of the row's match.
     """
 
     def __init__(self, matching: Matching) -> None:
@@ -32,7 +34,8 @@ class Listing:
         self.levels = self.table["level"].to_numpy()
         self.confidence = self.table["confidence"].to_numpy()
         self.colours = colour_numbers(self.table)
-        self.pinned = among(self.nodes, matching.pinned)
+        self.table["review"] = states = review_states(matching, self.table)
+        self.checked = np.bincount(self.match_ids, states == "")[self.match_ids] == 0
         self.parents = self.table["parent_match_id"].to_numpy(np.int64, na_value=0)
         has_masks = any(tree.n_masks for tree in self.trees)
         self._childless = (
@@ -59,7 +62,9 @@ class Listing:
         """Which rows a level shows. Without masks, a coarser match with none inside it fills its own gap."""
         return (self.levels == level) | ((self.levels < level) & self._childless)
 
-    def filtered(self, level: int | None, kind: str | None, confidence: tuple[float, float]) -> np.ndarray:
+    def filtered(
+        self, level: int | None, kind: str | None = None, confidence: tuple[float, float] = (0, 1)
+    ) -> np.ndarray:
         """The rows that pass. One without a confidence, as in a refusal, counts as 0."""
         known = np.nan_to_num(self.confidence)
         kept = (confidence[0] <= known) & (known <= confidence[1])

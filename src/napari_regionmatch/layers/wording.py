@@ -30,6 +30,13 @@ def size_unit(tree: Tree, unit: str) -> str:
     return unit + "²³"[tree.ndim - 2]
 
 
+def level_name(level: int, tree: Tree, nodes: np.ndarray, unit: str) -> str:
+    """A level, with how many regions it has and their typical size."""
+    return f"Level {level}: {len(nodes):,}" + f" of about {typical_size(tree, nodes, unit)}" * bool(
+        len(nodes)
+    )
+
+
 def typical_size(tree: Tree, nodes: np.ndarray, unit: str) -> str:
     """The median size of some nodes, with its unit."""
     sizes = tree.moments.area[nodes]

@@ -198,4 +198,4 @@ def _links_of(matching: Matching, match_id: int) -> np.ndarray:
 
 def _nodes(matching: Matching, label_a: int | str | None, label_b: int | str | None, level: int) -> list[int]:
     sides = (matching.tree_a, label_a), (matching.tree_b, label_b)
-    return [-1 if pd.isna(label) else tree.nodes([label], level)[0] for tree, label in sides]
+    return [-1 if label is None or pd.isna(label) else tree.nodes([label], level)[0] for tree, label in sides]

@@ -26,6 +26,11 @@ def count_differences(one: "Matching", other: "Matching") -> int:
     return len(np.unique(np.concatenate(changed), axis=0))
 
 
+def decision_on(matching: "Matching", pair: list[int]) -> str:
+    """The decision on a pair of nodes, or on one node and -1; or an empty string."""
+    return next((x for x, name in DECISIONS.items() if (getattr(matching, name) == pair).all(1).any()), "")
+
+
 def decision_table(matching: "Matching") -> pd.DataFrame:
     """`Matching.decisions`, with the nodes."""
     a, b, lists = matching.tree_a, matching.tree_b, [getattr(matching, name) for name in DECISIONS.values()]

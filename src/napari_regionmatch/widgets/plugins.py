@@ -25,8 +25,10 @@ def _read(path: str) -> list[LayerData]:
 
 def write_result(path: str, layers: Sequence[LayerData]) -> list[str]:
     """Save the result that these layers show, with its links and corrections."""
+    import napari
+
     from .._files import with_extension
-    from .view.result_view import METADATA
+    from .view.result_view import METADATA, ResultView
 
     results = {about.get("metadata", {}).get(METADATA) for _, about, _ in layers} - {None}
     if len(results) != 1:  # napari would hide a ValueError's text
@@ -35,5 +37,7 @@ def write_result(path: str, layers: Sequence[LayerData]) -> list[str]:
         target = with_extension(Path(path), ".regionmatch")
     except ValueError as error:
         raise FileExistsError(*error.args) from None
-    results.pop().save(target)
+    (result := results.pop()).save(target)
+    if (viewer := napari.current_viewer()) is not None:
+        ResultView.of(viewer).session.mark_saved(result)
     return [str(target)]

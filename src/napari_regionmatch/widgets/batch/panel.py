@@ -112,7 +112,7 @@ class BatchWidget(Container):
 
         def work() -> tuple[dict[Path, Matching], ReviewContext, Listing]:
             paths = [folder / RESULT, *[folder / OBJECTS] * (on_objects is not None)]
-            views = [ReviewContext.of(load(path)) for path in paths]
+            views = [ReviewContext.of(found, saved=found) for found in map(load, paths)]
             if len(views) == 2:
                 views[0].twin, views[1].twin = views[::-1]
             first = views[bool(on_objects)]
@@ -137,6 +137,8 @@ class BatchWidget(Container):
 
         def done(_: object) -> None:
             self._saved |= results
+            for found in results.values():
+                self.session.mark_saved(found)
             self._show_state()
             self.files_job.say("Saved. Run the batch again to bring them into its tables.")
 

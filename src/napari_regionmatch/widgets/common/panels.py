@@ -17,7 +17,8 @@ class _OnePerWindow(type(Container)):  # type: ignore[misc]
 
     def __call__(cls, napari_viewer: Any) -> Any:
         viewer = unproxied(napari_viewer)
-        if docked := _docked(viewer, cls):
+        docked: list[Panel] = _docked(viewer, cls)
+        if docked:
             viewer.window.remove_dock_widget((panel := docked[0]).native)
         else:
             panel = super().__call__(napari_viewer)

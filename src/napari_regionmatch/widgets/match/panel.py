@@ -85,10 +85,12 @@ class MatchWidget(Panel):
         self._user_picked = self._in_movie = False
         for side in self.sides:
             side.picked.connect(self._on_picked)
-        for inputs in (*self.sides, self.method, self.object_size, self.controls):
-            inputs.changed.connect(self.job.forget)
+        for changed in (self.a.changed, self.b.changed, self.method.changed, self.object_size.changed):
+            changed.connect(self.job.forget)
+        self.controls.changed.connect(self.job.forget)
         self.method.changed.connect(self._show_options)
         follow(self.session.changed, self._on_result)
+        follow(self.session.saved, self._show_unsaved)
         follow(self.session.selected, self._show_options)
         self.review.example_clicked.connect(self.use_example)
         for event in ("inserted", "removed", "renamed"):
@@ -259,6 +261,7 @@ class MatchWidget(Panel):
         self._size_row.visible = self.method.value == "layout" and not any(s.masks.layers for s in self.sides)
 
     def _on_matched(self, result: _Opened, note: str) -> None:
+        self._hand_over(result[0].views)
         self.session.open(*result)
         if result[0].twin and not result[0].on_masks:
             note = f"{NO_OBJECTS} {note}".strip()
@@ -267,8 +270,26 @@ class MatchWidget(Panel):
         if note:
             self.job.say(note)
 
+    def _hand_over(self, views: list[ReviewContext]) -> None:
+        """Corrections that the new results have taken over are theirs to save, if they were unsaved."""
+        old = self.session.context.views if self.session.context else []
+        for view in views:
+            givers = [x for x in old if x.on_masks == view.on_masks and x.unsaved]
+            view.saved = view.latest
+            if givers and self.keep_corrections.value and count_decisions(view.latest):
+                view.saved, givers[0].saved = (
+                    Matching(view.latest.tree_a, view.latest.tree_b),
+                    givers[0].latest,
+                )
+
+    def _show_unsaved(self) -> None:
+        count = sum(view.unsaved for view in self.session.context.views) if self.session.context else 0
+        tab = self.tabs.indexOf(self.saving.native.parent().parent())
+        self.tabs.setTabText(tab, f"Save ({count:,} unsaved)" if count else "Save")
+
     def _on_result(self) -> None:
         context = self.session.context
+        self._show_unsaved()
         for tab in (1, 2):
             self.tabs.setTabEnabled(tab, context is not None)
         if id(context) != self._context_id:

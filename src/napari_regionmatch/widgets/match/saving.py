@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
+from weakref import WeakSet
 
 from magicgui.widgets import Container, Label
 
@@ -10,9 +11,11 @@ from ...io.exports import EXPORTS
 from ...io.measurements import measured_table
 from ...io.tables import write_table
 from ...layers.listing import SIDES
+from ...layers.measures import Measures
+from ...matching.result import Matching
 from ..common.controls import Choice, FileChoice, ask_for_file, button, column, follow
 from ..common.jobs import BackgroundJob
-from ..view.session import Session
+from ..view.session import ReviewContext, Session
 
 
 class SavePanel(Container):
@@ -20,6 +23,7 @@ class SavePanel(Container):
 
     def __init__(self, session: Session) -> None:
         self.session, self.job = session, BackgroundJob()  # its own, so that matching never cancels a save
+        self._reading = BackgroundJob()
         about = "Optional: a CSV of your own measurements of {}, with a column of ids. It is joined on."
         self.tables = [
             FileChoice(f"Your table of {side}", about.format(side), "*.csv *.tsv *.txt *.xlsx")
@@ -35,6 +39,7 @@ class SavePanel(Container):
             widgets=[
                 Label(value="<b>Table</b>"),
                 column(*self.tables, labels=True),
+                self._reading,
                 button("Save table as CSV…", "All rows, with both sides' measurements.", self.save_table),
                 Label(value="<b>Result</b>"),
                 button(
@@ -52,6 +57,10 @@ class SavePanel(Container):
         self.native.layout().addStretch()
         follow(session.replaced, self.job.forget)
         follow(session.selected, self._offer_weights)
+        for table in self.tables:
+            table.changed.connect(self._join_tables)
+        follow(session.replaced, self._on_result)
+        self._joined: WeakSet[ReviewContext] = WeakSet()
         self._offer_weights()
 
     def save_table(self, path: Path | None = None) -> None:
@@ -74,16 +83,48 @@ class SavePanel(Container):
     def export(self, path: Path | None = None, name: str = "") -> None:
         """Write one of `EXPORTS`: by default, the chosen one."""
         matching, export = self.session.matching, EXPORTS[name or self.format.value]
-        self._save(path, export.file, lambda to: export.write(matching, to))
+        self._save(
+            path, export.file, lambda to: export.write(matching, to), matching if name == "result" else None
+        )
 
-    def _save(self, path: Path | None, suggestion: str, write: Callable[[Path], None]) -> None:
+    def _save(
+        self,
+        path: Path | None,
+        suggestion: str,
+        write: Callable[[Path], None],
+        result: Matching | None = None,
+    ) -> None:
+        def done(_: None) -> None:
+            self.job.say(f"Saved {target}.")
+            if result is not None:
+                self.session.mark_saved(result)
+
         with self.job.guard():
             if chosen := path or ask_for_file("Save", suggestion):
                 target = with_extension(Path(chosen), Path(suggestion).suffix)
                 own = [table.path for table in self.tables if table.path and table.path.exists()]
                 if target.exists() and any(map(target.samefile, own)):
                     raise ValueError(f"{target} is your own table, which would be lost. Choose another name.")
-                self.job.start(lambda: write(target), lambda _: self.job.say(f"Saved {target}."), "Saving")
+                self.job.start(lambda: write(target), done, "Saving")
+
+    def _on_result(self) -> None:
+        if self.session.context not in self._joined and any(table.path for table in self.tables):
+            self._join_tables()
+
+    def _join_tables(self) -> None:
+        """Offer the columns of the user's own tables in the Review tab too."""
+        if (context := self.session.context) is None:
+            return
+        paths = [table.path if table.path and table.path.is_file() else None for table in self.tables]
+
+        def done(measures: list[Measures]) -> None:
+            context.measures = measures
+            self.session.filter(limits=())
+
+        self._joined.add(context)
+        self._reading.start(
+            lambda: [Measures.of_side(context.latest, *x) for x in enumerate(paths)], done, "Reading"
+        )
 
     def _offer_weights(self) -> None:
         self.weights_button.visible = self.session.learned is not None

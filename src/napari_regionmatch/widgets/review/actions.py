@@ -39,7 +39,10 @@ def _step(session: Session, step: int) -> None:
 
 
 def _accept(session: Session) -> None:
-    session.edit(edits.accept(session.matching, session.listing.match_ids[session.row]))
+    if _is_linked(session):
+        session.edit(edits.accept(session.matching, session.listing.match_ids[session.row]))
+    else:
+        session.edit(edits.pin_unmatched(session.matching, session.listing.nodes[[session.row]]))
     if session.stepping:
         _step(session, 1)
 
@@ -99,9 +102,9 @@ ACTIONS = {
     ),
     "Accept": Action(
         "A",
-        "This match is right: pin it.",
+        "This match is right: pin it. For an object without a partner: it really is lost, or new.",
         _accept,
-        lambda s: s.matching.reliable and _is_linked(s),
+        lambda s: s.matching.reliable and s.row >= 0,
     ),
     "Reject": Action(
         "R", "This link is wrong: rule it out. Of a split, click the mother to take all.", _reject, _is_linked

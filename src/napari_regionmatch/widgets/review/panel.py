@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from magicgui.widgets import CheckBox, Container, FloatSpinBox, Label
+from magicgui.widgets import CheckBox, Container
 from psygnal import Signal
+from qtpy.QtWidgets import QLabel, QSizePolicy, QTabWidget
 
 import napari_regionmatch as rm
 
@@ -17,17 +18,20 @@ from ...layers.listing import SIDES, Listing
 from ...layers.placement import LayerPlacement
 from ...layers.wording import counted
 from ...matching.lineage import HEAT_MAPS
-from ...matching.result import KINDS, Matching
+from ...matching.record import REJECTED, count_decisions, decision_on
+from ...matching.result import Matching
 from ...tree.links import among
-from ..common.controls import Choice, button, follow, row
+from ..common.controls import Choice, button, column, follow, row
 from ..common.jobs import BackgroundJob, Message
 from ..view.arrangement import NAMES
-from ..view.hierarchy import HierarchyView
 from ..view.result_view import ResultView
 from ..view.table import MatchTable
 from .actions import ACTIONS
+from .decisions import DecisionTable
+from .filters import FilterForm
+from .trees import PairedTrees
 
-_ALL = "all"
+_LEAST_PAGE = 150  # pixels
 _PROMPTS = {
     "relink": "Click the right partner. Esc cancels.",
     "join": "Click the region to add to this match. Esc cancels.",
@@ -36,7 +40,7 @@ _PROMPTS = {
 
 
 class ReviewPanel(Container):
-    """The summary, filters, table and buttons. All their state is the session's."""
+    """The summary, filters, lists and buttons. All their state is the session's."""
 
     example_clicked = Signal(object)
 
@@ -69,14 +73,9 @@ class ReviewPanel(Container):
         self.colouring = Choice(
             "Growth: the area of a mother's daughters over her own. Daughters: how many she has.\n"
             "Mothers and daughters that reach the border of an image are left out.",
-            choices=[("Match colours", ""), *((f"Map of {name}", name) for name in HEAT_MAPS)],
+            choices=[("By match", ""), *((f"Map of {name}", name) for name in HEAT_MAPS)],
         )
-        self.level = Choice("Which level of the hierarchy to show. 0 is the coarsest.")
-        self.kind = Choice("Which kind of match to show.", choices=[("All kinds", _ALL), *zip(KINDS, KINDS)])
-        self.lowest, self.highest = (
-            FloatSpinBox(value=value, max=1, step=0.05, tooltip=f"The {end} confidence to show.")
-            for value, end in enumerate(("lowest", "highest"))
-        )
+        self.filters = FilterForm(self.session)
         self.buttons = {
             name: button(name, f"{action.about} Key: {action.key}", partial(self._act, name))
             for name, action in ACTIONS.items()
@@ -99,9 +98,8 @@ class ReviewPanel(Container):
             widgets=[
                 self.summary,
                 self.views,
-                row(self.arrangement, self.lines),
-                row(self.level, self.kind, self.colouring),
-                row(Label(value="Confidence"), self.lowest, Label(value="to"), self.highest),
+                row(self.arrangement, self.colouring, self.lines),
+                self.filters,
                 self.hint,
                 row(*buttons[:4]),
                 row(*buttons[4:8]),
@@ -109,16 +107,19 @@ class ReviewPanel(Container):
                 row(self.find_button, self.look_alikes),
             ],
         )
-        self.table, self.hierarchy = MatchTable(self.session, self._on_row), HierarchyView(self.session)
-        self.native.layout().setSpacing(4)
-        self.native.layout().insertWidget(5, self.table, 1)
-        self.native.layout().insertWidget(6, self.hierarchy)
+        self.table, self.trees = MatchTable(self.session, self._on_row), PairedTrees(view)
+        self.decisions = DecisionTable(view)
+        self.take_back_button = button(
+            "Take back",
+            "Lift the selected decision, so that Re-solve is free again.",
+            self.decisions.take_back,
+        )
+        self._lay_out_pages()
         self._found_for = -1
 
         self.showing.changed.connect(self._switch)
         self.arrangement.changed.connect(view.arrange)
-        for control in (self.level, self.kind, self.lowest, self.highest):
-            control.changed.connect(self._on_filter)
+        self.filters.measurement_chosen.connect(self._on_changed)
         self.lines.changed.connect(self._on_lines)
         self.colouring.changed.connect(self._on_colouring)
         self.look_alikes.changed.connect(self._on_look_alike)
@@ -184,6 +185,21 @@ class ReviewPanel(Container):
 
         self.job.start(lambda: rm.find_region(matching.tree_a, node, matching.tree_b), done, "Searching")
 
+    def _lay_out_pages(self) -> None:
+        self.pages, self.progress = QTabWidget(), QLabel()
+        self.progress.setToolTip("Matches and unmatched objects that you accepted, rejected or confirmed.")
+        self._record = column(self.take_back_button)
+        self._record.native.layout().insertWidget(0, self.decisions, 1)
+        for page, title in ((self.table, "Table"), (self.trees, "Trees"), (self._record.native, "Decisions")):
+            self.pages.addTab(page, title)
+        self.pages.setCornerWidget(self.progress)
+        self.pages.setStyleSheet("QTabWidget::pane { border: none } QTabBar::tab { padding: 3px 5px }")
+        # It takes what room is left, so that the buttons below stay in view on a small screen.
+        self.pages.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
+        self.pages.setMinimumHeight(_LEAST_PAGE)
+        self.native.layout().setSpacing(4)
+        self.native.layout().insertWidget(self.index(self.hint), self.pages, 1)
+
     def _act(self, name: str) -> None:
         with self.job.guard():
             ACTIONS[name](self.session)
@@ -220,10 +236,6 @@ class ReviewPanel(Container):
         self.session.select_pair(self._found_for, node, alone=True)
         self.view.focus(only_if_hidden=True)
 
-    def _on_filter(self) -> None:
-        level, kind = (None if box.value == _ALL else box.value for box in (self.level, self.kind))
-        self.session.filter(level=level, kind=kind, confidence=(self.lowest.value, self.highest.value))
-
     def _on_lines(self, shown: bool) -> None:
         self.view.show_lines = shown
         self.view.refresh(changed=False)
@@ -243,13 +255,17 @@ class ReviewPanel(Container):
         self.hint.say(reason, warning=True)
 
     def _on_changed(self) -> None:
-        self.table.refill()
         session = self.session
+        if session.context is not None:
+            self.filters.follow()
+            self.table.measurement = self.filters.measurement.value
+        self.table.refill()
+        self.decisions.refill()
         if session.context is None:
-            self.hierarchy.refill()
+            self.trees.follow()
             self.cautions.caution([])
             return
-        matching, filters = session.matching, session.filters
+        matching = session.matching
         edited, summary = session.context.inputs.edited, matching.summary(cautions=False)
         names = " ↔ ".join(filter(None, (str(matching.metadata.get(f"name_{side}", "")) for side in "ab")))
         lines = filter(None, (names, summary[0].upper() + summary[1:]))
@@ -262,27 +278,23 @@ class ReviewPanel(Container):
         self.masks_button.enabled = session.context.on_masks
         with self.showing.changed.blocked():
             self.showing.value = session.context.on_masks
-        levels = [(f"Level {k}", k) for k in np.flatnonzero(np.bincount(session.listing.levels)).tolist()]
-        self.level.offer([*levels, ("All levels", _ALL)], _ALL if filters.level is None else filters.level)
-        self.level.visible = len(levels) > 1
         self.colouring.visible = all(tree.n_masks for tree in session.listing.trees)
-        self.hierarchy.setVisible(any(tree.n_masks != 1 for tree in session.listing.trees))
-        values = filters.kind or _ALL, *filters.confidence
-        for control, value in zip((self.kind, self.lowest, self.highest), values):
-            with control.changed.blocked():
-                control.value = value
+        checked, total = session.progress
+        self.progress.setText(f"{checked:,} of {total:,} checked")
         self._on_selected()
 
     def _on_selected(self) -> None:
         session = self.session
         if session.context is None:
             return
-        self.table.follow()
-        self.hierarchy.refill()
+        for page in (self.table, self.trees, self.decisions):
+            page.follow()
         for name, action in ACTIONS.items():
             self.buttons[name].enabled = bool(action.possible(session))
-        corrected = bool(len(session.matching.pinned) or len(session.matching.rejected))
-        self.solve_button.enabled = corrected or session.learned is not None
+        self.buttons["Accept"].text = "Confirm" if session.row >= 0 > min(session.picked) else "Accept"
+        self.take_back_button.enabled = bool(decision_on(session.matching, session.picked))
+        corrected = bool(count_decisions(session.matching))
+        self.solve_button.enabled = corrected or bool(session.past) or session.learned is not None
         self.learn_button.enabled = corrected and session.matching.reliable
         self.find_button.enabled = session.picked[0] >= 0 and all(x.has_pixels for x in session.listing.trees)
         if session.picked[0] < 0:
@@ -304,8 +316,14 @@ class ReviewPanel(Container):
             for side, tree, nodes in zip(SIDES, session.listing.trees, session.lit)
             if len(nodes)
         ]
+        decision = decision_on(session.matching, session.picked)
         if session.row < 0:
+            if decision == REJECTED:
+                return f"You rejected {' ↔ '.join(names)}."
             return " looks like ".join(names) if len(names) == 2 else f"{names[0]} is not in any match."
         if len(names) == 1:
-            return f"{names[0]} has no partner. Shift-click to add one."
+            fate = "lost" if session.picked[0] >= 0 else "new"
+            if decision:
+                return f"You confirmed that {names[0]} is {fate}."
+            return f"{names[0]} has no partner. Shift-click one, or confirm that it is {fate}."
         return f"{' ↔ '.join(names)}: {session.listing.table.at[session.row, 'kind']}"

@@ -24,7 +24,11 @@ def plain_click(viewer: ViewerModel, event: Any) -> Generator[None, None, str | 
         if np.abs(event.pos - start).max() > _DRAG:
             return None
         yield
-    held = {key.name for key in event.modifiers}
+    return linking_by_keys({key.name for key in event.modifiers})
+
+
+def linking_by_keys(held: set[str]) -> str:
+    """How a click links while the keys with these names are held."""
     return "relink" if "Shift" in held else "join" if held & {"Control", "Meta"} else ""
 
 

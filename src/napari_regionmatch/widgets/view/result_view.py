@@ -15,12 +15,14 @@ from ...layers.heat_maps import HeatMap
 from ...layers.placement import in_one_space, transformed
 from ..common.controls import unproxied
 from ..common.own_layers import OwnLayers
+from ..common.panels import main_window
 from ..review.actions import bind_keys
 from .arrangement import IN_STEP, SIDE_BY_SIDE, Arrangement
 from .coordinate_painters import painter_of
 from .painter import LINES, MAX_OUTLINES, Painter
 from .picking import pixel_at, plain_click, region_at
 from .session import ReviewContext, Session
+from .unsaved import UnsavedGuard
 
 METADATA = "regionmatch"  # where each layer keeps the Matching, for the writer and for scripts
 _TURN = 0.05  # seconds of painting before the window gets to respond
@@ -52,6 +54,7 @@ class ResultView:
         for event in (viewer.scene.camera.events, viewer.dims.events.point, viewer.layers.events.removed):
             event.connect(self._unsettle)
         viewer.mouse_drag_callbacks.append(self._on_press)
+        self.guard = UnsavedGuard(window, viewer, self.session) if (window := main_window(viewer)) else None
 
     @classmethod
     def of(cls, viewer: ViewerModel) -> "ResultView":

@@ -11,11 +11,12 @@ from psygnal import Signal
 
 from ..._kernels import in_threads
 from ...layers.listing import SIDES, Listing
+from ...layers.measures import Limit, Measures
 from ...layers.outlines import Tracer
 from ...layers.review_order import ReviewOrder
 from ...layers.tracers import AnyTracer, tracer_of
 from ...matching import edits
-from ...matching.record import count_decisions
+from ...matching.record import count_decisions, count_differences
 from ...matching.result import Matching
 from ...progress import report
 from ...tree.tree import Tree
@@ -39,10 +40,14 @@ class ReviewContext:
         That of the objects, if this is of nested regions, and the reverse.
     latest : Matching
         The result with its corrections, as it was last shown.
+    saved : Matching or None
+        The same, as it was last saved or opened. None where another panel keeps the corrections.
     """
 
     tracers: list[AnyTracer]
     latest: Matching
+    measures: list[Measures]
+    saved: Matching | None = None
     knowledge: dict[str, Any] = field(default_factory=dict)
     inputs: EditWatcher = field(default_factory=EditWatcher)
     twin: "ReviewContext | None" = None
@@ -52,7 +57,17 @@ class ReviewContext:
         """This reads every pixel, so widgets call it in the background."""
         report("Outlining")
         Shapes(np.eye(3, 2), shape_type="polygon")  # napari takes a second over its first polygon
-        return cls(in_threads(_ready_tracer, (matching.tree_a, matching.tree_b)), matching, **about)
+        tracers = in_threads(ready_tracer, (matching.tree_a, matching.tree_b))
+        return cls(tracers, matching, [Measures.of_side(matching, side) for side in range(2)], **about)
+
+    @property
+    def unsaved(self) -> int:
+        """How many corrections no file holds."""
+        return 0 if self.saved is None else count_differences(self.latest, self.saved)
+
+    @property
+    def measurement_names(self) -> list[str]:
+        return list(dict.fromkeys(name for measures in self.measures for name in measures.names))
 
     @property
     def on_masks(self) -> bool:
@@ -64,7 +79,7 @@ class ReviewContext:
         return sorted(filter(None, [self, self.twin]), key=lambda context: context.on_masks)
 
 
-def _ready_tracer(tree: Tree) -> AnyTracer:
+def ready_tracer(tree: Tree) -> AnyTracer:
     """With all that is cached or compiled on first use at hand, so that no click waits for it."""
     tracer = tracer_of(tree)
     report("Outlining")
@@ -75,11 +90,13 @@ def _ready_tracer(tree: Tree) -> AnyTracer:
 
 
 class Filters(NamedTuple):
-    """Which rows are shown. None lets all pass."""
+    """Which rows are shown. None lets all pass. A row is within the `limits` if one of its regions is."""
 
     level: int | None = None
     kind: str | None = None
     confidence: tuple[float, float] = (0, 1)
+    limits: tuple[Limit, ...] = ()
+    unchecked_only: bool = False
 
 
 class _State(NamedTuple):
@@ -101,6 +118,8 @@ class Session:
     ----------
     rows : int array
         The rows of `listing` that pass the filters, in the order of review: at first, least confident first.
+    passes : bool array
+        For every row, whether it passes the filters other than the level and `unchecked_only`.
     order : ReviewOrder
         It changes only when the user sorts the table, or solves again.
     picked : [int, int]
@@ -121,6 +140,8 @@ class Session:
     stepped = Signal()
     restored = Signal()
     refused = Signal(str)
+    saved = Signal()
+    abandoned = Signal(list)  # the contexts whose unsaved corrections no Undo can bring back
     example_clicked = Signal(object)
 
     matching: Matching
@@ -130,7 +151,7 @@ class Session:
     def __init__(self) -> None:
         self.context: ReviewContext | None = None
         self.filters = Filters()
-        self.rows = np.empty(0, int)
+        self.rows, self.passes = np.empty(0, int), np.empty(0, bool)
         self.learned: Any = None
         self._alone = self._by_node = False
         self._places: dict[Filters, int] = {}  # how far the pass through each list of rows has come
@@ -140,7 +161,7 @@ class Session:
 
     def open(self, context: ReviewContext, matching: Matching, listing: Listing | None = None) -> None:
         """Start on a new result. The last corrected one stays one undo away, so that no work is lost."""
-        states = [*self.past, self._state()] if self.context else []
+        states, unsaved = [*self.past, self._state()] if self.context else [], self.unsaved
         if self.context and (twin := self.context.twin) and count_decisions(twin.latest):
             order = _least_sure_first(Listing(twin.latest))
             states.insert(-1, _State(twin, twin.latest, order, {}, [-1, -1], 0, False))
@@ -148,15 +169,32 @@ class Session:
         self.past, self.future = deque(corrected[-1:], _UNDO_STEPS), []
         context.inputs.changed.connect(self.filter)
         self._enter(context, matching, listing)
+        if lost := [old for old in unsaved if old not in self.unsaved]:
+            self.abandoned.emit(lost)
 
     def close(self) -> None:
         """Let go of the result and its history."""
+        unsaved = self.unsaved
         del self.matching, self.listing, self.order
         self.context, self.rows, self.picked = None, self.rows[:0], [-1, -1]
         self.past.clear()
         self.future.clear()
         self.replaced.emit()
         self.changed.emit()
+        if unsaved:
+            self.abandoned.emit(unsaved)
+
+    @property
+    def unsaved(self) -> list[ReviewContext]:
+        """Those results, on show or in the history, that have unsaved corrections."""
+        return [context for context in self._contexts() if context.unsaved]
+
+    def mark_saved(self, matching: Matching) -> None:
+        """Note that a file now holds this state of one of the results."""
+        for context in self._contexts():
+            if context.latest.tree_a is matching.tree_a and context.saved is not None:
+                context.saved = matching
+        self.saved.emit()
 
     def edit(self, matching: Matching, listing: Listing | None = None, *, solved: bool = False) -> None:
         """Take a corrected matching of the same trees, as one step that can be undone.
@@ -187,11 +225,18 @@ class Session:
             self.past.append(self._state())
             self._restore(self.future.pop())
 
-    def filter(self, **filters: Any) -> None:
+    def filter(self, **changes: Any) -> None:
         """Change some of the `Filters`, and list the rows that pass."""
-        self.filters = self.filters._replace(**filters)
+        self.filters = self.filters._replace(**changes)
         if self.context:
-            self.rows = self.order.sorted(self.listing, self.listing.filtered(*self.filters))
+            listing, filters = self.listing, self.filters
+            self.passes = np.zeros(len(listing.table), bool)
+            self.passes[listing.filtered(None, filters.kind, filters.confidence)] = True
+            if filters.limits:
+                sides = zip(self.context.measures, listing.nodes.T)
+                self.passes &= np.logical_or(*(x.within(filters.limits, nodes) for x, nodes in sides))
+            rows = self._passing_rows()
+            self.rows = self.order.sorted(listing, rows[~(listing.checked[rows] & filters.unchecked_only)])
             self.changed.emit()
 
     def sort(self, column: str, rising: bool) -> None:
@@ -200,14 +245,25 @@ class Session:
         self.filter()
 
     def values(self, column: str) -> pd.Series:
-        """A column's value in every row."""
-        return self.listing.table[column]
+        """A column's value in every row. Measurements end in `_a` or `_b`, as in the saved table."""
+        if column in self.listing.table:
+            return self.listing.table[column]
+        assert self.context is not None
+        side = "ab".index(column[-1])
+        return self.context.measures[side].values(column[:-2], self.listing.nodes[:, side]).rename(column)
+
+    @property
+    def progress(self) -> tuple[int, int]:
+        """Of the matches that pass the filters, how many the user has decided on, and how many there are."""
+        rows = self._passing_rows()
+        firsts = rows[np.diff(self.listing.match_ids[rows], prepend=0) > 0]
+        return int(self.listing.checked[firsts].sum()), len(firsts)
 
     def rows_on_show(self, side: int) -> np.ndarray:
         """The rows to paint. Beside the unmatched of one side, the other shows whole, to offer partners."""
         if self.filters.kind == ("only-b", "only-a")[side]:
-            return self.listing.filtered(*Filters(self.filters.level))
-        return self.rows
+            return self.listing.filtered(self.filters.level)
+        return self._passing_rows()
 
     @property
     def row(self) -> int:
@@ -306,6 +362,14 @@ class Session:
                 return
             self.edit(linked)
             self.select_pair(*pair, side=self.side)
+
+    def _passing_rows(self) -> np.ndarray:
+        level = self.filters.level
+        return np.flatnonzero(self.passes if level is None else self.passes & self.listing.at_level(level))
+
+    def _contexts(self) -> list[ReviewContext]:
+        held = [self.context, *(state.context for state in (*self.past, *self.future))]
+        return list(dict.fromkeys(view for context in filter(None, set(held)) for view in context.views))
 
     def _pick(self, side: int, node: int) -> None:
         row = self.listing.rows_of[side][node] if node >= 0 else -1

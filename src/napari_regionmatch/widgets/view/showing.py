@@ -73,7 +73,7 @@ def show(
     if viewer is None:
         viewer = napari.current_viewer() or napari.Viewer()
     view = ResultView.of(viewer)
-    context = ReviewContext.of(matching)
+    context = ReviewContext.of(matching, saved=matching)
     view.show_lines, view.max_outlines, view.heat_map = lines, max_outlines, heat_map or ""
     view.session.open(context, matching)
     view.finish()
@@ -106,7 +106,7 @@ def opened_layers(matching: Matching) -> list[tuple[Any, ...]]:
 
 def _plain_layer(matching: Matching, listing: Listing, side: int) -> tuple[Any, ...]:
     tracer, kind = tracer_of(listing.trees[side]), "shapes"
-    nodes = listing.nodes_in(listing.filtered(listing.fullest_level(), None, (0, 1)), side)
+    nodes = listing.nodes_in(listing.filtered(listing.fullest_level()), side)
     data: Any
     if isinstance(tracer, Tracer):
         outlines = tracer.outlines(nodes)
