@@ -1,6 +1,7 @@
 """Corrections to a matching. Each returns a new `Matching`, and remembers the decision for `resolve`."""
 
 from dataclasses import replace
+from itertools import starmap
 
 import numpy as np
 import pandas as pd
@@ -148,6 +149,20 @@ def with_decisions_of(earlier: list[Matching], start: Matching) -> Matching:
         rejected=rejected[~among(rejected, pinned)],
         pinned_unmatched=lone[~among(lone, _sharing_a_node(lone, pinned))],
     )
+
+
+def with_landmarks_of(earlier: Matching, start: Matching) -> Matching:
+    """`start` with the landmarks of an earlier result, if that shows the same two images."""
+    sides = (earlier.tree_a, start.tree_a), (earlier.tree_b, start.tree_b)
+    apply = earlier.landmarks.size and start.settings.method == "layout"
+    return replace(start, landmarks=earlier.landmarks) if apply and all(starmap(_same_view, sides)) else start
+
+
+def _same_view(old: Tree, new: Tree) -> bool:
+    """Whether they have the same pixels or, without any, mostly the same regions."""
+    if old.image is not None and new.image is not None:
+        return np.array_equal(old.image, new.image, equal_nan=True)
+    return old.shape == new.shape and (_same_regions(old, np.arange(len(old)), new) >= 0).mean() > 0.5
 
 
 def _same_regions(old: Tree, nodes: np.ndarray, new: Tree) -> np.ndarray:

@@ -20,10 +20,11 @@ def count_decisions(matching: "Matching") -> int:
 
 
 def count_differences(one: "Matching", other: "Matching") -> int:
-    """How many pairs or objects were decided differently in two results on the same trees."""
+    """How many pairs, objects or landmarks were decided differently in two results on the same trees."""
     lists = [(getattr(one, name), getattr(other, name)) for name in DECISIONS.values()]
     changed = [x[~among(x, y)] for pair in lists for x, y in (pair, pair[::-1])]
-    return len(np.unique(np.concatenate(changed), axis=0))
+    ours, theirs = ({pair.tobytes() for pair in x.landmarks.swapaxes(0, 1)} for x in (one, other))
+    return len(np.unique(np.concatenate(changed), axis=0)) + max(len(ours - theirs), len(theirs - ours))
 
 
 def decision_on(matching: "Matching", pair: list[int]) -> str:

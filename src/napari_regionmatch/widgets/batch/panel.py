@@ -6,7 +6,6 @@ from threading import Lock
 
 import napari
 import numpy as np
-from magicgui.widgets import Container
 from napari.components import ViewerModel
 from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QFrame, QScrollArea, QSizePolicy
@@ -19,18 +18,18 @@ from ...matching.result import Matching, corrections, load
 from ...matching.storage import RESULT
 from ..common.controls import button, column, follow, row
 from ..common.jobs import BackgroundJob, Message
+from ..common.panels import Panel, open_panel
 from ..view.result_view import ResultView
 from ..view.session import ReviewContext
 from .form import BatchForm
 from .summary import WAITING, SummaryTable, details
 
 _PAUSE = 300  # milliseconds: after typing, before the pairs are listed; and between updates of the table
-_running = (
-    Lock()
-)  # a cancelled run stops at its next report, and must not write beside the one that resumes it
+# A cancelled run stops at its next report, and must not write beside the one that resumes it.
+_running = Lock()
 
 
-class BatchWidget(Container):
+class BatchWidget(Panel):
     """The form above the list of pairs. A pair can be reviewed while the others are being matched."""
 
     def __init__(self, napari_viewer: ViewerModel) -> None:
@@ -121,8 +120,7 @@ class BatchWidget(Container):
         def done(result: tuple[dict[Path, Matching], ReviewContext, Listing]) -> None:
             self._saved, context, listing = result
             if isinstance(self.viewer, napari.Viewer):
-                window = self.viewer.window
-                window.add_plugin_dock_widget("napari-regionmatch", "Match regions", tabify=True)[0].show()
+                open_panel(self.viewer, "Match regions")
             self.session.open(context, context.latest, listing)
 
         self.files_job.start(work, done, f"Opening {name}")

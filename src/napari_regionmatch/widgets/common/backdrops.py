@@ -1,6 +1,7 @@
 """A tree's image as layers. They share its pixels, and can move without touching the user's own."""
 
 from collections.abc import Iterator
+from itertools import cycle, islice
 from typing import Any
 
 import numpy as np
@@ -15,13 +16,13 @@ _CONTRAST = 0.1, 99.9  # percentiles, which pass over hot and dead pixels
 
 
 def backdrops(
-    tree: Tree, styles: list[dict[str, Any]] | None
+    tree: Tree, styles: list[dict[str, Any]] | None, most: int | None = _MAX_LAYERS
 ) -> Iterator[tuple[str, np.ndarray, dict[str, Any]]]:
     """Each layer's name ending, pixels and options. `styles` are those of the layers that were matched."""
     if (image := tree.image) is None:
         return
     first, styles = 0, styles or _default_styles(image)
-    for number, style in enumerate(styles[:_MAX_LAYERS], 1):
+    for number, style in enumerate(styles[:most], 1):
         pixels = image[..., first : first + 3] if style["rgb"] else image[..., first]
         first += 3 if style["rgb"] else 1
         limits = style.get("contrast_limits") or _contrast_limits(pixels, tree.ndim)
@@ -42,7 +43,7 @@ def _default_styles(image: np.ndarray) -> list[dict[str, Any]]:
     channels = image.shape[-1]
     if channels in (3, 4) and image.dtype == np.uint8:
         return [{"rgb": True}]
-    colormaps = ["gray"] if channels == 1 else CHANNEL_COLOURS[:channels]
+    colormaps = ["gray"] if channels == 1 else islice(cycle(CHANNEL_COLOURS), channels)
     return [{"rgb": False, "colormap": colormap} for colormap in colormaps]
 
 

@@ -21,8 +21,9 @@ from ...layers.wording import counted
 from ...matching import edits
 from ...matching.cosegmentation.joint_cut import checked_size
 from ...matching.record import count_decisions
-from ...matching.result import Matching
+from ...matching.result import Matching, corrections
 from ...settings import Settings
+from ..alignment.panel import AlignPanel
 from ..common.controls import FileChoice, ask_for_file, button, column, folded, follow, row
 from ..common.inputs import LayerChoices, SideInput, guess_sides
 from ..common.jobs import BackgroundJob
@@ -40,7 +41,7 @@ _Opened = tuple[ReviewContext, Matching, Listing]
 
 
 class MatchWidget(Panel):
-    """Three tabs between the result's cautions and one progress bar: Match, Review and Save."""
+    """Four tabs between the result's cautions and one progress bar: Match, Review, Align and Save."""
 
     def __init__(self, napari_viewer: ViewerModel) -> None:
         self.view = ResultView.of(napari_viewer)
@@ -79,6 +80,7 @@ class MatchWidget(Panel):
         self.form.native.layout().setSpacing(10)
         self.form.native.layout().addStretch()
         self.review, self.saving = ReviewPanel(self.view, self.job), SavePanel(self.session)
+        self.align = AlignPanel(self.view)
         super().__init__(widgets=[self.review.cautions, self.job], labels=False)
         self._lay_out_tabs()
 
@@ -93,6 +95,7 @@ class MatchWidget(Panel):
         follow(self.session.saved, self._show_unsaved)
         follow(self.session.selected, self._show_options)
         self.review.example_clicked.connect(self.use_example)
+        self.align.solve_clicked.connect(self.use_landmarks)
         for event in ("inserted", "removed", "renamed"):
             follow(self.viewer.layers.events[event], self._on_layers)
         self._on_layers()
@@ -120,10 +123,12 @@ class MatchWidget(Panel):
             unused = why_inapplicable(for_regions, settings, *counts)
             size = self._size if not any(counts) else None
             earlier = self._earlier()
+            shown = self.session.matching if earlier else None
             inputs = EditWatcher(layer for source in sources for layer in source.layers)
 
             def work() -> _Opened:
                 start = edits.with_decisions_of(earlier, _starting_point(sources, settings, pins))
+                start = edits.with_landmarks_of(shown, start) if shown is not None else start
                 knowledge: dict[str, Any] = {
                     f"roi_{side}": inside(shapes, tree)
                     for side, shapes, tree in zip("ab", outlines, (start.tree_a, start.tree_b))
@@ -156,6 +161,27 @@ class MatchWidget(Panel):
             self._on_matched(result[1], f"Found objects about {size:g} across. See Object size, on Match.")
 
         self.job.start(work, done, "Finding the objects")
+
+    def use_landmarks(self) -> None:
+        """Match again from the landmarks. Objects that we found are found again, under the new map."""
+        assert self.session.context is not None
+        views, shown = self.session.context.views, self.session.matching
+        if len(views) == 1:
+            self.review.resolve()
+            return
+        with self.job.guard():
+            nested, size, earlier = replace(views[0]), self._size, [view.latest for view in views]
+
+            def work() -> _Opened:
+                nested.latest = resolve(nested.latest, landmarks=shown.landmarks, **nested.knowledge)
+                return _first_view(nested, size, views[-1].knowledge.get("model"), earlier)
+
+            def done(result: _Opened) -> None:
+                if self.session.context is None or self.session.matching is not shown:
+                    raise ValueError("The result was edited in the meantime. Press the button again.")
+                self._on_matched(result, "")
+
+            self.job.start(work, done, "Solving again")
 
     @property
     def _size(self) -> float | None:
@@ -217,6 +243,7 @@ class MatchWidget(Panel):
         for page, title, about in (
             (self.form, "Match", "Choose the two sides."),
             (self.review, "Review", "Browse and correct the matches."),
+            (self.align, "Align", "See and use the map between the two, or steer it with landmarks."),
             (self.saving, "Save", "Save the table, the result and other exports."),
         ):
             page.margins = (0, 6, 0, 0)
@@ -265,8 +292,8 @@ class MatchWidget(Panel):
         self.session.open(*result)
         if result[0].twin and not result[0].on_masks:
             note = f"{NO_OBJECTS} {note}".strip()
-        if corrections := count_decisions(result[1]):
-            note = f"Held to {counted(corrections, 'correction')}. {note}".strip()
+        if count := count_decisions(result[1]) + result[1].landmarks.shape[1]:
+            note = f"Held to {counted(count, 'correction')}. {note}".strip()
         if note:
             self.job.say(note)
 
@@ -276,7 +303,7 @@ class MatchWidget(Panel):
         for view in views:
             givers = [x for x in old if x.on_masks == view.on_masks and x.unsaved]
             view.saved = view.latest
-            if givers and self.keep_corrections.value and count_decisions(view.latest):
+            if givers and self.keep_corrections.value and corrections(view.latest):
                 view.saved, givers[0].saved = (
                     Matching(view.latest.tree_a, view.latest.tree_b),
                     givers[0].latest,
@@ -290,11 +317,11 @@ class MatchWidget(Panel):
     def _on_result(self) -> None:
         context = self.session.context
         self._show_unsaved()
-        for tab in (1, 2):
+        for tab in range(1, self.tabs.count()):
             self.tabs.setTabEnabled(tab, context is not None)
         if id(context) != self._context_id:
             self._context_id = id(context)
-            self.tabs.setCurrentIndex(0 if context is None else 1)
+            self.tabs.setCurrentIndex(0 if context is None else 2 if self.align.native.isVisible() else 1)
 
 
 def _starting_point(sources: list[LayerSource], settings: Settings, pins: np.ndarray) -> Matching:

@@ -1,7 +1,7 @@
 """A result in a viewer: keeps the layers in step with the session, and turns clicks into selections."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import chain
 from typing import Any
 
@@ -40,6 +40,7 @@ class ResultView:
         self.painters: list[Painter] = []
         self.max_outlines, self.show_lines = MAX_OUTLINES, False
         self.heat_map = ""  # one of `HEAT_MAPS`, or none
+        self.tool: Callable[[np.ndarray], None] | None = None  # takes the clicks, as world positions
         self._context: ReviewContext | None = None
         self._setting_up: Iterator[None] = iter(())
         self._drawing: Iterator[None] = iter(())
@@ -103,7 +104,9 @@ class ResultView:
 
     def click(self, position: np.ndarray, viewbox: tuple[int, int] | None = None, linking: str = "") -> None:
         """Act on the region at a world position, in one cell of the grid."""
-        if shown := [p for p in self.painters if p.regions is not None and p.regions.visible]:
+        if self.tool:
+            self.tool(position)
+        elif shown := [p for p in self.painters if p.regions is not None and p.regions.visible]:
             under = [painter for painter in shown if self.arrangement.shows(painter, viewbox)]
             if self.session.linking == "example":
                 if self.painters[0] in under:

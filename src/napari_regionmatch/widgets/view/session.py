@@ -17,7 +17,7 @@ from ...layers.review_order import ReviewOrder
 from ...layers.tracers import AnyTracer, tracer_of
 from ...matching import edits
 from ...matching.record import count_decisions, count_differences
-from ...matching.result import Matching
+from ...matching.result import Matching, corrections
 from ...progress import report
 from ...tree.tree import Tree
 from ..common.staleness import EditWatcher
@@ -165,7 +165,7 @@ class Session:
         if self.context and (twin := self.context.twin) and count_decisions(twin.latest):
             order = _least_sure_first(Listing(twin.latest))
             states.insert(-1, _State(twin, twin.latest, order, {}, [-1, -1], 0, False))
-        corrected = [state for state in states if count_decisions(state.matching)]
+        corrected = [state for state in states if corrections(state.matching)]
         self.past, self.future = deque(corrected[-1:], _UNDO_STEPS), []
         context.inputs.changed.connect(self.filter)
         self._enter(context, matching, listing)
