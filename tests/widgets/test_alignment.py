@@ -165,9 +165,13 @@ def test_points_and_shapes_keep_their_looks_and_their_frame():
         carried(Points([[1, 1]]), shifted(3))
 
     box = [[2, 2], [2, 14], [10, 14], [10, 2]]
-    shapes = Shapes([box, box, [[0, 0], [9, 9]]], shape_type=["rectangle", "ellipse", "line"], edge_color="red")
+    shapes = Shapes(
+        [box, box, [[0, 0], [9, 9]]], shape_type=["rectangle", "ellipse", "line"], edge_color="red"
+    )
     rectangle, ellipse, line = (there := carried(shapes, shifted())).data
     assert there.shape_type == ["polygon", "polygon", "path"] and (there.edge_color == [1, 0, 0, 1]).all()
     assert len(rectangle) > 50 and [*rectangle.min(0), *rectangle.max(0)] == [4, 5, 12, 17]
-    assert np.allclose(np.linalg.norm((ellipse - [8, 11]) / [4, 6], axis=1), 1)
+    assert np.allclose(
+        np.linalg.norm((ellipse - [8, 11]) / [4, 6], axis=1), 1, atol=0.002
+    )  # the sag of a chord
     assert line[[0, -1]].tolist() == [[2, 3], [11, 12]]

@@ -227,7 +227,7 @@ def test_the_warning_stays_in_view_and_doubtful_unmatched_objects_come_first(vie
     assert review.cautions.visible and all(text in review.cautions.value for text in found.cautions())
     review.filters.kind.value = "only-a"
     assert viewer.layers["B regions"].nshapes == 400, "a partner can still be chosen"
-    dock(viewer).tabs.setCurrentIndex(2)
+    dock(viewer).tabs.setCurrentIndex(3)
     assert review.cautions.native.isVisible()
     rm.show(small_matching(), viewer)
     assert not review.cautions.visible

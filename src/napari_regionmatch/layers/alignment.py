@@ -7,7 +7,7 @@ from ..registration.mapping import Mapping
 from ..registration.transforms import Affine
 from .wording import counted, figure
 
-_LONG_ARROW = 0.02  # the share of the field up to which the longer residuals are magnified
+_ARROW = 0.01  # the share of the field up to which the median residual is magnified
 _MAGNIFICATIONS = np.array([1, 2, 5, 10, 20, 50])
 
 
@@ -41,8 +41,8 @@ def landmark_misses(matching: Matching) -> np.ndarray:
 def residual_arrows(mapping: Mapping) -> tuple[np.ndarray, int]:
     """(K, 2, ndim) vectors on A's pixels towards each point's partner, and how much to magnify them."""
     arrows = mapping.inverse(mapping.points_b) - mapping.points_a
-    longer = np.quantile(np.linalg.norm(arrows, axis=1), 0.95)
-    fitting = _MAGNIFICATIONS[_MAGNIFICATIONS * longer <= _LONG_ARROW * max(mapping.shape_a)]
+    usual = np.median(np.linalg.norm(arrows, axis=1))
+    fitting = _MAGNIFICATIONS[_MAGNIFICATIONS * usual <= _ARROW * max(mapping.shape_a)]
     return np.stack([mapping.points_a, arrows], 1), int(fitting.max(initial=1))
 
 

@@ -133,7 +133,7 @@ def register(problem: Problem) -> Registration | Refusal:
         overruled = Landmarks.of(problem).overrule(
             partial(landings, [piece.warp() for piece in found.pieces])
         )
-    return _by_landmarks(problem) if overruled else found
+    return by_landmarks(problem) if overruled else found
 
 
 def steered(problem: Problem, pieces: list[Piece], a: Cloud) -> tuple[list[Piece], np.ndarray]:
@@ -317,7 +317,7 @@ def _by_pins(problem: Problem) -> Registration | None:
     return Registration([piece], problem.pinned, np.ones(len(problem.pinned)), warning=PINS_ALONE)
 
 
-def _by_landmarks(problem: Problem) -> Registration:
+def by_landmarks(problem: Problem) -> Registration:
     """The spline through the landmarks, whatever else says."""
     if not (problem.a.n_masks and problem.b.n_masks):
         from .pixels.pixel_search import landmark_flow

@@ -11,10 +11,11 @@ from scipy import sparse
 
 from ..._kernels import in_threads
 from ...problem import Problem, allowed_nodes
+from ...registration.landmarks import LANDMARKS_ALONE
 from ...registration.mapping import Mapping
 from ...registration.overlap import shared_pixels, stride_for
 from ...registration.painting import moved_landmarks, on_nodes_of, painted_pair, regridded
-from ...registration.register import Registration
+from ...registration.register import Registration, by_landmarks
 from ...tree.cut.proposals import Proposals
 from ...tree.cut.readings import tree_of_objects
 from ...tree.instances import Instances
@@ -129,6 +130,8 @@ def _suited_to_mask(masks: Tree, image: Tree, mapping: Mapping | None) -> tuple[
 
 def _start(problem: Problem, mapping: Mapping, nested: Matching) -> Registration | None:
     """The objects that the images' map lays on each other. With none, the pose is searched for afresh."""
+    if LANDMARKS_ALONE in nested.warning and problem.n_landmarks:  # chance overlaps would only bend their map
+        return by_landmarks(problem)
     a, b = problem.a, problem.b
     nodes_a, nodes_b = (np.flatnonzero(tree.mask_index >= 0) for tree in (a, b))
     pairs = overlaps(Proposals.certain(a, nodes_a), Proposals.certain(b, nodes_b), _shared(a, b, mapping))

@@ -14,7 +14,7 @@ from ...problem import checked_landmarks
 from ..view.painter import Painter
 from ..view.result_view import ResultView
 
-_SIZE = 14  # screen pixels
+_SIZE, _LARGEST = 1 / 25, 18  # of a mark: as a share of the field, and at most in screen pixels
 _COLOURS = "yellow", "cyan"  # of A's marks and of B's, which stand out from magenta and green
 _RESIDUALS = "residuals"
 
@@ -89,7 +89,7 @@ class Marks:
                 if role in self.view.own:
                     self.view.viewer.layers.remove(self.view.own[role])
             self._roles = wanted
-            if self.view.painters and wanted:
+            if wanted:
                 self.view.arrangement.stack(self.view.painters)
         finally:
             self._drawing = False
@@ -105,9 +105,9 @@ class Marks:
         host, role = self._host(side), f"{SIDES[side]} landmarks"
         if side and self.on_a:
             points = self.session.matching.required_mapping().inverse(points)
-        layer = self._put(host, role, "points", points, canvas_size_limits=(_SIZE, _SIZE))
-        layer.symbol, layer.size = ("cross", "x")[side], 4
-        layer.face_color, layer.border_width = _COLOURS[side], 0
+        layer = self._put(host, role, "points", points, canvas_size_limits=(0, _LARGEST))
+        layer.symbol, layer.size = ("cross", "x")[side], _SIZE * np.ptp(host.extent, axis=0).max()
+        layer.face_color, layer.border_color = _COLOURS[side], "black"
         numbers = [f" {k + 1}" for k in range(len(points))]
         layer.text = {"string": numbers, "color": _COLOURS[side], "anchor": "upper_left", "size": 11}
         layer.events.data.connect(self._on_edit)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from magicgui.widgets import CheckBox, Container, Label, SpinBox
-from napari.layers import Layer
+from napari.layers import Image, Layer
 from psygnal import Signal
 from qtpy.QtCore import QEvent, QObject, QTimer
 from qtpy.QtWidgets import QAbstractItemView, QListWidget
@@ -24,6 +24,7 @@ from ..common.controls import Choice, ask_for_file, button, follow, follow_layer
 from ..common.inputs import LayerChoices
 from ..common.jobs import BackgroundJob, Message
 from ..view.arrangement import SIDE_BY_SIDE
+from ..view.painter import Painter
 from ..view.result_view import ResultView
 from .carrying import CARRIED, LayerData, b_on_a, carrier
 from .marks import Marks
@@ -60,11 +61,12 @@ class AlignPanel(Container):
             "Only A, Only B: one side with the layers that you carried there."
         )
         self.squares = SpinBox(value=8, min=2, max=64, tooltip="How many squares lie along the longer side.")
+        self.squares.max_width = 80
         self.residuals = CheckBox(
             text="Residuals",
             tooltip="Arrows from places of A to their partners. The layer names their scale.",
         )
-        self.add_button = button("Add", "Click a place, then the same place on the other side.", self.update)
+        self.add_button = button("Add", "Click a place, then the same place on the other side.", self._on_add)
         self.add_button.native.setCheckable(True)
         self.delete_button = button("Delete", "Delete the selected landmarks, or the last.", self.delete)
         self.load_button = button("Load…", "Read landmarks: ours, or BigWarp's with B moving.", self.load)
@@ -174,6 +176,16 @@ class AlignPanel(Container):
 
         self.job.start(work, done, "Carrying")
 
+    def _on_add(self) -> None:
+        if self._has_layers:  # a tool of another layer would take the clicks
+            self.viewer.layers.selection.active = self.view.painters[0].regions
+        self.update()
+
+    @property
+    def _has_layers(self) -> bool:
+        """Whether the result is on the canvas. A window that closes removes its layers first."""
+        return any(painter.regions is not None for painter in self.view.painters)
+
     def _on_layers(self, _: Any = None) -> None:
         self.layer.reset_choices()
 
@@ -189,7 +201,7 @@ class AlignPanel(Container):
             self._leave()
         elif self.view.painting:
             self._soon.start(20)
-        elif self.view.painters:
+        elif self._has_layers:
             self._arrangement = self._arrangement or self.view.arrangement.name
             self._arrange(SIDE_BY_SIDE)
             self._show_controls()
@@ -201,10 +213,13 @@ class AlignPanel(Container):
             self._warped = None, []
             self.add_button.native.setChecked(False)
             self.marks.draw([], residuals=False)
-            self._close_preview()
-            self._arrange(self._arrangement)
-            self._arrangement = ""
-            self.view.take_keys()
+            self.preview.close()
+            if self._has_layers:
+                self.view.arrangement.hide_others()
+                self._frame(None)
+                self._arrange(self._arrangement)
+                self.view.take_keys()
+            self._arrangement, self._painted, self._framed = "", (), None
 
     def _arrange(self, name: str) -> None:
         if self.view.arrangement.name != name:
@@ -262,16 +277,29 @@ class AlignPanel(Container):
         residuals = self.residuals.enabled and self.residuals.value and not side
         self.marks.draw([] if mode in _ALONE else [0, 1], residuals=residuals)
         if mode == BOTH:
-            self._close_preview()
+            self._painted = ()
+            self.preview.keep([])
+            shown = [layer for painter in self.view.painters for layer in _plainest(painter)]
         else:
             self._paint(mode, side)
-            carried = [x for x in self.viewer.layers if self._carried.get(x.unique_id) == side]
-            self.preview.show_alone(self.marks.layers + carried * (mode in _ALONE))
-            if self._framed != side:
-                painter, self._framed = self.view.painters[side], side
-                look_at(self.viewer, box := bounds(painter.home, painter.extent))
-                go_to_plane(self.viewer, np.clip(self.viewer.dims.point[-box.shape[1] :], *box))
+            shown = [
+                x for x in self.viewer.layers if self._carried.get(x.unique_id) == side and mode in _ALONE
+            ]
+        self.preview.show_alone(self.marks.layers + shown)
+        self._frame(None if mode == BOTH else side)
         self.viewer.layers.selection = selection & set(self.viewer.layers)
+
+    def _frame(self, side: int | None) -> None:
+        """Look at one side where it lies, or at both, unless the camera was set on that before."""
+        if side == self._framed:
+            return
+        self._framed = side
+        if side is None:
+            self.view.fit()
+            return
+        painter = self.view.painters[side]
+        look_at(self.viewer, box := bounds(painter.home, painter.extent))
+        go_to_plane(self.viewer, np.clip(self.viewer.dims.point[-box.shape[1] :], *box))
 
     def _paint(self, mode: str, side: int) -> None:
         """Put the channels of a view into the preview. B is warped once for each map."""
@@ -294,14 +322,6 @@ class AlignPanel(Container):
 
         self.preview_job.start(work, done, "Warping")
 
-    def _close_preview(self) -> None:
-        if self._painted:
-            self._painted, self._framed = (), None
-            self.preview.close()
-            if self.view.painters:
-                self.view.arrangement.hide_others()
-                self.view.fit()
-
 
 class _OnShowAndHide(QObject):
     """Starts a timer when its widget comes into view, and calls `hidden` when it goes."""
@@ -316,6 +336,11 @@ class _OnShowAndHide(QObject):
         elif event.type() == QEvent.Type.Hide and not event.spontaneous():  # not when the window is minimised
             self._hidden()
         return False
+
+
+def _plainest(painter: Painter) -> list[Layer]:
+    """A side's image, on which landmarks stand out; or without one, its regions."""
+    return [layer for layer in painter.layers if painter.tree.image is None or isinstance(layer, Image)]
 
 
 def _place(pixel: np.ndarray) -> str:

@@ -70,7 +70,7 @@ class Preview:
 
     def paint(self, shown: list[Channel], placement: LayerPlacement) -> None:
         """Put these channels below all other layers."""
-        self._keep([channel.name for channel in shown])
+        self.keep([channel.name for channel in shown])
         for number, (name, _, pixels, style) in enumerate(shown):
             data, fixed = as_levels(drawing.pyramid(pixels, len(placement.scale)))
             look = {"opacity": 1, "blending": "additive" if number else "translucent_no_depth"} | style
@@ -87,12 +87,14 @@ class Preview:
                     self._hidden.add(layer.unique_id)
 
     def close(self) -> None:
-        self._keep([])
+        """Remove the channels, and show what was hidden."""
+        self.keep([])
         for layer in self.viewer.layers:
             if layer.unique_id in self._hidden:
                 layer.visible = True
         self._hidden.clear()
 
-    def _keep(self, names: list[str]) -> None:
+    def keep(self, names: list[str]) -> None:
+        """Remove all other channels."""
         for name in self.own.keys() - names:
             self.viewer.layers.remove(self.own[name])
