@@ -90,6 +90,7 @@ def test_clicked_landmarks_start_a_match_of_images_and_are_kept(viewer, qtbot, t
     viewer.add_image(SAMPLE.image_a, name="day 1")
     viewer.add_image(cell_pair(shape=(200, 200), rng=5).image_b, name="day 2", scale=(2, 2))
     widget = dock(viewer)
+    widget.controls["aligned"].value = True  # which is refused soonest
     run(qtbot, widget)
     align, refused = widget.align, current(viewer)
     assert refused.mapping is None

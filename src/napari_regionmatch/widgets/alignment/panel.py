@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from itertools import permutations
 from pathlib import Path
 from typing import Any
 
@@ -81,7 +82,7 @@ class AlignPanel(Container):
             button(
                 f"{x} → {y}", f"The layer lies on {x}. Make a copy that lies on {y}.", partial(self.carry, k)
             )
-            for k, (x, y) in enumerate((SIDES, SIDES[::-1]))
+            for k, (x, y) in enumerate(permutations(SIDES))
         ]
         super().__init__(
             labels=False,
@@ -115,12 +116,12 @@ class AlignPanel(Container):
         self._soon.timeout.connect(self._show)
         self.native.installEventFilter(_OnShowAndHide(self.native, self._soon, self._leave))
         for signal in (self.mode.changed, self.squares.changed, self.residuals.changed, self.marks.changed):
-            signal.connect(self.update)
+            signal.connect(self.refresh)
         self.marks.refused.connect(self._on_refused)
-        self.layer.picked.connect(self.update)
-        follow(self.session.changed, self.update)
+        self.layer.picked.connect(self.refresh)
+        follow(self.session.changed, self.refresh)
         follow(self.session.replaced, self._on_replaced)
-        follow(view.arranged, self.update)
+        follow(view.arranged, self.refresh)
         follow_layers(self.viewer, self._on_layers)
 
     @property
@@ -128,7 +129,7 @@ class AlignPanel(Container):
         """Whether the canvas is still to change."""
         return self._soon.isActive() or self.job.running or self.preview_job.running
 
-    def update(self) -> None:
+    def refresh(self) -> None:
         """Bring the panel and the canvas up to date, once the result's own view has had its turn."""
         if self.native.isVisible():
             self._soon.start(0)
@@ -139,7 +140,7 @@ class AlignPanel(Container):
         if rows or self.marks.half is None:
             self.marks.replace(np.delete(self.marks.pixels, rows or -1, 1))
         self.marks.half = None
-        self.update()
+        self.refresh()
 
     def load(self, path: Path | None = None) -> None:
         """Take the landmarks of a file in place of the present ones."""
@@ -169,7 +170,7 @@ class AlignPanel(Container):
             self._carried |= {layer.unique_id: side for layer in layers}
             if self.native.isVisible():
                 self.mode.value = _ALONE[side]
-                self.update()
+                self.refresh()
             else:
                 self.view.arrangement.hide_others()
             self.job.say(f"Added {', '.join(repr(layer.name) for layer in layers)}.")
@@ -179,7 +180,7 @@ class AlignPanel(Container):
     def _on_add(self) -> None:
         if self._has_layers:  # a tool of another layer would take the clicks
             self.viewer.layers.selection.active = self.view.painters[0].regions
-        self.update()
+        self.refresh()
 
     @property
     def _has_layers(self) -> bool:
