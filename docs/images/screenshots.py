@@ -1,0 +1,99 @@
+"""Take the manual's screenshots, or those that are named, from the built-in samples.
+
+xvfb-run -a -s "-screen 0 1600x1000x24" python docs/images/screenshots.py [alignment ...]
+"""
+
+import contextlib
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import napari
+import numpy as np
+import tifffile
+from PIL import Image
+from qtpy.QtWidgets import QApplication
+
+import napari_regionmatch as rm
+from napari_regionmatch.samples import cell_pair, growing_tissue
+from napari_regionmatch.widgets.__main__ import open_demo
+from napari_regionmatch.widgets.common.panels import open_panel
+
+HERE = Path(__file__).resolve().parent
+
+
+def wait(busy=lambda: False):
+    """Until `busy` has been false for a second."""
+    calm = time.monotonic()
+    while time.monotonic() < calm + 1:
+        QApplication.processEvents()
+        time.sleep(0.02)
+        calm = time.monotonic() if busy() else calm
+
+
+def demo(viewer):
+    widget = open_demo(viewer)
+    wait(lambda: widget.job.running or widget.view.painting)
+    return widget
+
+
+def screenshot(viewer):
+    """The review of the split nearest the middle of A."""
+    session = demo(viewer).session
+    a, splits = session.matching.tree_a, np.flatnonzero(session.listing.table["kind"] == "split")
+    offsets = a.moments.centroid[session.listing.nodes[splits, 0]] - np.divide(a.shape, 2)
+    session.go_to(splits[np.linalg.norm(offsets, axis=1).argmin()])
+    viewer.scene.camera.zoom = 2.2
+
+
+def alignment(viewer):
+    widget, in_b = demo(viewer), np.array([[150.0, 160], [350, 170], [300, 350]])
+    widget.tabs.setCurrentIndex(2)
+    wait(lambda: widget.align.busy)
+    widget.align.marks.replace(np.array([cell_pair().b_to_a(in_b), in_b]).round())
+    widget.align.mode.value = "Overlay"
+    wait(lambda: widget.align.busy)
+
+
+def lineage(viewer):
+    sample = growing_tissue()
+    before = rm.build_tree(sample.image_a, labels=sample.labels_a)
+    after = rm.build_tree(sample.image_b, labels=sample.labels_b)
+    rm.show(rm.match(before, after), viewer, heat_map="growth")
+
+
+def batch(viewer):
+    """Five wells, one of which shows another specimen on the second day."""
+    wells = [cell_pair(shape=(300, 300), angle=40 * seed, rng=seed) for seed in range(6)]
+    for day, side, seeds in (("monday", "a", [0, 1, 2, 3, 4]), ("friday", "b", [0, 1, 2, 5, 4])):
+        Path(day).mkdir()
+        for number, seed in enumerate(seeds, 2):
+            tifffile.imwrite(f"{day}/B0{number}.tif", getattr(wells[seed], f"image_{side}"))
+            tifffile.imwrite(f"{day}/B0{number}_masks.tif", getattr(wells[seed], f"labels_{side}"))
+    widget = open_panel(viewer, "Match a batch")
+    for choice, folder in zip((*widget.form.images, widget.form.out), ("monday", "friday", "plate")):
+        choice.line_edit.value = folder
+    widget.run()
+    wait(lambda: widget.job.running)
+    widget.table.setCurrentItem(widget.table.topLevelItem(1))
+    widget.open()
+    wait(lambda: widget.files_job.running or widget.view.painting)
+    open_panel(viewer, "Match a batch")
+
+
+if __name__ == "__main__":
+    for scene in (screenshot, alignment, lineage, batch):
+        if scene.__name__ in sys.argv[1:] or len(sys.argv) == 1:
+            with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+                window = napari.Viewer()
+                window.window.resize(1366, 768)
+                scene(window)
+                wait()
+                picture = Image.fromarray(window.screenshot(canvas_only=False, flash=False)).convert("RGB")
+                picture.quantize(256, Image.Quantize.MAXCOVERAGE, kmeans=2).save(
+                    HERE / f"{scene.__name__}.png"
+                )
+                window.layers.clear()
+                wait()
+                window.close()
