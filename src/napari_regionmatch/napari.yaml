@@ -20,12 +20,18 @@ contributions:
     - id: napari-regionmatch.sample_tissue
       title: Open a growing tissue with masks
       python_name: napari_regionmatch.widgets.samples:tissue
+    - id: napari-regionmatch.sample_lists
+      title: Open outlines and centres of nuclei
+      python_name: napari_regionmatch.widgets.samples:lists
     - id: napari-regionmatch.series
       title: Match a series
       python_name: napari_regionmatch.widgets.series.panel:SeriesWidget
     - id: napari-regionmatch.read
       title: Open a Region Match result
       python_name: napari_regionmatch.widgets.plugins:get_reader
+    - id: napari-regionmatch.read_polygons
+      title: Open polygons
+      python_name: napari_regionmatch.widgets.plugins:get_polygon_reader
     - id: napari-regionmatch.write
       title: Save a Region Match result
       python_name: napari_regionmatch.widgets.plugins:write_result
@@ -44,6 +50,8 @@ contributions:
   readers:
     - command: napari-regionmatch.read
       filename_patterns: ["*.regionmatch"]
+    - command: napari-regionmatch.read_polygons
+      filename_patterns: ["*.geojson", "*.geojson.gz", "*.roi", "*roiset.zip", "*rois_a.zip", "*rois_b.zip"]
   writers:
     - command: napari-regionmatch.write
       display_name: Region Match result
@@ -73,6 +81,9 @@ contributions:
     - command: napari-regionmatch.sample_masks
       key: masks
       display_name: Nuclei on two days (images and masks)
+    - command: napari-regionmatch.sample_lists
+      key: lists
+      display_name: Nuclei on two days (outlines and centres)
     - command: napari-regionmatch.sample_tissue
       key: tissue
       display_name: Growing tissue on two days (lineage)

@@ -170,6 +170,8 @@ def allowed_nodes(tree: Tree, roi: ArrayLike | None, name: str) -> np.ndarray:
     if roi is None:
         return np.ones(len(tree), bool)
     roi = np.asarray(roi, bool)
+    if not tree.has_pixels and roi.shape == (len(tree),):  # coordinates may span more than an image could
+        return roi
     if not tree.has_pixels and roi.ndim == tree.ndim:
         pixels = np.rint(tree.moments.centroid / tree.spacing).astype(np.intp)
         return ((pixels >= 0) & (pixels < roi.shape)).all(1) & roi[

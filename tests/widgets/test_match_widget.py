@@ -129,7 +129,7 @@ def test_inputs_may_be_renamed_or_deleted_and_the_widget_closed(viewer, widget, 
     del viewer.layers[0]
     settle(qtbot, widget)
     assert widget.b.masks.boxes[0].current_choice == "renamed"
-    assert run(qtbot, widget) == "Choose an image or masks for A."
+    assert run(qtbot, widget) == "Choose an image, masks, points or ROIs for A."
 
     viewer.window.remove_dock_widget("all")
     widget.native.deleteLater()

@@ -1,4 +1,4 @@
-"""napari's File > Open and File > Save for result files. napari asks about every file, so imports wait."""
+"""File > Open and File > Save, for results and polygons. napari asks about every file, so imports wait."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -10,6 +10,17 @@ LayerData = tuple[Any, ...]
 def get_reader(path: str | Sequence[str]) -> Callable[[str], list[LayerData]] | None:
     """The reader for a result file, or None for any other."""
     return _read if isinstance(path, str) and path.lower().endswith(".regionmatch") else None
+
+
+def get_polygon_reader(path: str | Sequence[str]) -> Callable[[str], list[LayerData]] | None:
+    """The reader for GeoJSON and ImageJ's ROIs, which napari has none for."""
+    return _read_polygons if isinstance(path, str) else None
+
+
+def _read_polygons(path: str) -> list[LayerData]:
+    from .common.list_layers import list_layer
+
+    return [list_layer(Path(path))]
 
 
 def _read(path: str) -> list[LayerData]:

@@ -76,12 +76,15 @@ class LayerChoices(Container):
         self.layers = layers
         self.picked.emit()
 
+    def on_offer(self) -> list[Layer]:
+        return offered(self._viewer, self._kind)
+
     def reset_choices(self, *_: Any) -> None:
         """Offer the viewer's present layers, and keep those that are chosen."""
         self._offer([box.value for box in self.boxes])
 
     def _offer(self, values: Sequence[Any]) -> None:
-        choices = [("none", ""), *((layer.name, layer) for layer in offered(self._viewer, self._kind))]
+        choices = [("none", ""), *((layer.name, layer) for layer in self.on_offer())]
         for box, value in zip(self.boxes, values):
             box.offer(choices, value)
 
@@ -147,10 +150,10 @@ class SideInput(Container):
         self._asked: object = None
         super().__init__(widgets=[self.images, self.masks, self.level])
         tight(self, 2)
-        self.images.picked.connect(lambda: _leave_out(self.masks, self.images))
-        self.masks.picked.connect(lambda: _leave_out(self.images, self.masks))
+        self.images.picked.connect(lambda: leave_out(self.masks, self.images))
+        self.masks.picked.connect(lambda: leave_out(self.images, self.masks))
         self.evidence["alternatives"].picked.connect(
-            lambda: _leave_out(self.masks, self.evidence["alternatives"])
+            lambda: leave_out(self.masks, self.evidence["alternatives"])
         )
         for choices in (self.images, self.masks, *self.evidence.values()):
             choices.picked.connect(lambda: self.picked.emit())
@@ -210,7 +213,7 @@ class SideInput(Container):
         return LayerSource.of(self.images.layers, self.masks.layers, *part).guided(evidence, *part)
 
 
-def _leave_out(choices: LayerChoices, others: LayerChoices) -> None:
+def leave_out(choices: LayerChoices, others: LayerChoices) -> None:
     """A layer that is chosen for one purpose no longer serves another."""
     if any(layer in others.layers for layer in choices.layers):
         choices.layers = [layer for layer in choices.layers if layer not in others.layers]

@@ -16,6 +16,7 @@ from ...problem import as_tree
 from ...progress import report
 from ...settings import Settings
 from ...tree.tree import Tree
+from .shapes import polygons_of
 
 DEPTH, CHANNELS, FRAME = "depth", "channels", "frame"
 AXIS_NAMES = {"t": FRAME, "time": FRAME, "frame": FRAME, "z": DEPTH, "depth": DEPTH}
@@ -60,7 +61,7 @@ class LayerSource:
             [*images, *masks],
             _joined(channels) if images else None,
             [part[..., 0] for part in parts[len(images) :]],
-            _placement(main, roles, level),
+            layer_placement(main, roles, level),
             [style for layer, part in zip(images, channels) for style in _styles(layer, part.shape[-1])],
             {
                 "channels": _channel_names(images, channels),
@@ -84,6 +85,15 @@ class LayerSource:
     def unit(self) -> str:
         assert self.placement.units
         return self.placement.units[-1]
+
+    @property
+    def n_masks(self) -> int:
+        return len(self.masks)
+
+    @property
+    def backdrop(self) -> np.ndarray | None:
+        """Pixels to show under the objects, which are no part of their tree."""
+        return None
 
     def tree(self, settings: Settings, unit: str) -> Tree:
         """The tree, with its spacing in `unit` if ours converts to that."""
@@ -128,13 +138,20 @@ class LayerSource:
 
 
 def inside(shapes: Shapes, tree: Tree) -> np.ndarray:
-    """The pixels of a tree that the shapes cover, in every plane."""
-    covered = shapes.to_labels(tree.shape[-2:]) > 0
+    """The pixels of a tree that the shapes cover, in every plane. Without pixels, its nodes."""
+    covered = shapes.to_labels(tree.shape[-2:]) > 0 if tree.has_pixels else _centres_inside(shapes, tree)
     if not covered.any():
         raise ValueError(
             f"The region of interest '{shapes.name}' misses its image. Draw it with the view set to In place."
         )
-    return np.broadcast_to(covered, tree.shape)
+    return np.broadcast_to(covered, tree.shape) if tree.has_pixels else covered
+
+
+def _centres_inside(shapes: Shapes, tree: Tree) -> np.ndarray:
+    import shapely
+
+    y, x = (tree.moments.centroid / tree.spacing)[:, -2:].T
+    return shapely.intersects_xy(shapely.union_all(polygons_of(shapes, np.arange(shapes.nshapes))), x, y)
 
 
 def leading(images: Sequence[Layer], masks: Sequence[Layer]) -> Layer:
@@ -144,7 +161,7 @@ def leading(images: Sequence[Layer], masks: Sequence[Layer]) -> Layer:
 
 def could_be_movie(layer: Layer) -> bool:
     """Whether a stack has an axis that is named as time, or that has no name."""
-    axes = zip(layer.axis_labels, layer.level_shapes[0][:-2])
+    axes = zip(layer.axis_labels, (np.ptp(layer.extent.data, axis=0) + 1)[:-2])
     return any(size > 1 and AXIS_NAMES.get(label.lower(), FRAME) == FRAME for label, size in axes)
 
 
@@ -234,7 +251,8 @@ def world_matrix(layer: Layer) -> np.ndarray:
     return matrix
 
 
-def _placement(layer: Layer, roles: Sequence[Role], level: int) -> LayerPlacement:
+def layer_placement(layer: Layer, roles: Sequence[Role], level: int) -> LayerPlacement:
+    """Where the chosen part of a layer lies."""
     axes = [axis for axis, role in enumerate(roles) if role == DEPTH] + [layer.ndim - 2, layer.ndim - 1]
     rows = np.ix_([*axes, -1], [*axes, -1])
     scale, translate = np.array(layer.scale)[axes], np.array(layer.translate)[axes]
@@ -244,7 +262,7 @@ def _placement(layer: Layer, roles: Sequence[Role], level: int) -> LayerPlacemen
         affine @ plain, whole := world_matrix(layer)[rows], atol=0
     ):  # it is rotated or sheared
         affine = whole @ np.linalg.inv(plain)
-    factors = layer.downsample_factors[level][axes]
+    factors = layer.downsample_factors[level][axes] if level else 1
     units, labels = ([str(values[axis]) for axis in axes] for values in (layer.units, layer.axis_labels))
     labels = [str(k - len(axes)) if label.lstrip("-").isdigit() else label for k, label in enumerate(labels)]
     return LayerPlacement(

@@ -23,10 +23,13 @@ from ...matching.cosegmentation.joint_cut import checked_size
 from ...matching.record import count_decisions
 from ...matching.result import Matching, corrections
 from ...settings import Settings
+from ...tree.tree import Tree
 from ..alignment.panel import AlignPanel
 from ..common.controls import FileChoice, ask_for_file, button, column, folded, follow, row
-from ..common.inputs import LayerChoices, SideInput, guess_sides
+from ..common.inputs import LayerChoices
 from ..common.jobs import BackgroundJob
+from ..common.list_inputs import ObjectsInput, guess_inputs
+from ..common.list_sources import in_one_frame
 from ..common.panels import Panel
 from ..common.settings_form import SettingsForm
 from ..common.sources import LayerSource, could_be_movie, inside
@@ -46,7 +49,7 @@ class MatchWidget(Panel):
     def __init__(self, napari_viewer: ViewerModel) -> None:
         self.view = ResultView.of(napari_viewer)
         self.viewer, self.session, self.job = self.view.viewer, self.view.session, BackgroundJob()
-        self.a, self.b = self.sides = [SideInput(self.viewer, side) for side in SIDES]
+        self.a, self.b = self.sides = [ObjectsInput(self.viewer, side, self.job) for side in SIDES]
         self.method = RadioButtons(
             choices=[("Same specimen", "layout"), ("Similar objects", "appearance")],
             orientation="horizontal",
@@ -112,13 +115,14 @@ class MatchWidget(Panel):
         with self.job.guard():
             self._ask()
             sources, settings = [side.source() for side in self.sides], self.settings
+            sources = in_one_frame(sources) if settings.aligned or settings.tracking else sources
             outlines = [
                 s.region_of_interest(roi.layers[0]) if roi.layers else None
                 for s, roi in zip(sources, self.rois)
             ]
             pins, weights, learned = _typed_pairs(self.pins.value), self.weights.path, self.session.learned
             model: Any = rm.load_model(weights) if weights and settings.method == "layout" else learned
-            counts = [len(source.masks) for source in sources]
+            counts = [source.n_masks for source in sources]
             for_regions = model_for_regions(model, settings, *counts)
             unused = why_inapplicable(for_regions, settings, *counts)
             size = self._size if not any(counts) else None
@@ -136,6 +140,7 @@ class MatchWidget(Panel):
                 }
                 knowledge["model"] = None if unused else for_regions
                 context = ReviewContext.of(resolve(start, **knowledge), knowledge=knowledge, inputs=inputs)
+                context.backdrops = [source.backdrop for source in sources]
                 return _first_view(context, size, None if for_regions else model, earlier)
 
             self.job.start(work, lambda result: self._on_matched(result, unused), "Starting")
@@ -260,11 +265,11 @@ class MatchWidget(Panel):
     def _on_layers(self, _: Any = None) -> None:
         for part in (*self.sides, *self.rois, *self.evidence):
             part.reset_choices()
-        self._user_picked &= any(side.main is not None for side in self.sides)
+        self._user_picked &= any(side.lead is not None for side in self.sides)
         if not self._user_picked:
-            for side, (images, masks) in zip(self.sides, guess_sides(self.viewer)):
-                if (side.images.layers, side.masks.layers) != (images, masks):
-                    side.images.layers, side.masks.layers = images, masks
+            for side, guess in zip(self.sides, guess_inputs(self.viewer)):
+                if (side.images.layers, side.masks.layers, side.lists.layers) != guess:
+                    side.images.layers, side.masks.layers, side.lists.layers = guess
                     self.job.forget()
         self._ask()
 
@@ -274,10 +279,10 @@ class MatchWidget(Panel):
         self._ask()
 
     def _ask(self) -> None:
-        shared = self.a.main is not None and self.a.main is self.b.main
+        shared = self.a.lead is not None and self.a.lead is self.b.lead
         for frame, side in enumerate(self.sides):
             side.ask(frame if shared else None)
-        if (in_movie := shared and could_be_movie(self.a.main)) != self._in_movie:
+        if (in_movie := shared and could_be_movie(self.a.lead)) != self._in_movie:
             self._in_movie = self.controls["tracking"].value = in_movie
         self._show_options()
 
@@ -285,7 +290,7 @@ class MatchWidget(Panel):
         self.forget_button.visible = self.session.learned is not None
         self.controls.choose_method(self.method.value)
         self.weights.visible = self.method.value == "layout"
-        self._size_row.visible = self.method.value == "layout" and not any(s.masks.layers for s in self.sides)
+        self._size_row.visible = self.method.value == "layout" and not any(s.has_objects for s in self.sides)
 
     def _on_matched(self, result: _Opened, note: str) -> None:
         self._hand_over(result[0].views)
@@ -330,7 +335,7 @@ def _starting_point(sources: list[LayerSource], settings: Settings, pins: np.nda
     a, b = in_threads(lambda source: source.tree(settings, unit), sources)
     if len(pins) and not (a.n_masks and b.n_masks):
         raise ValueError("Known pairs name objects of masks: choose masks on both sides, or clear them.")
-    pinned = np.unique(np.c_[a.nodes(pins[:, 0]), b.nodes(pins[:, 1])], axis=0)
+    pinned = np.unique(np.c_[_nodes_named(a, pins[:, 0]), _nodes_named(b, pins[:, 1])], axis=0)
     metadata = sources[0].metadata("a", unit) | sources[1].metadata("b", unit)
     return Matching(a, b, settings=settings, pinned=pinned, metadata=metadata)
 
@@ -344,12 +349,25 @@ def _first_view(context: ReviewContext, size: float | None, model: Any, earlier:
         if count_decisions(objects):
             objects = resolve(objects, **knowledge)
         context.twin = ReviewContext.of(objects, knowledge=knowledge, inputs=context.inputs, twin=context)
+        context.twin.backdrops = context.backdrops
         context = context.twin if shown else context
     return context, context.latest, Listing(context.latest)
 
 
 def _typed_pairs(text: str) -> np.ndarray:
-    pairs = re.findall(pattern := r"(\d{1,18})\s*(?:=|:|->|-|→)\s*(\d{1,18})(?!\d)", text)
-    if re.sub(pattern, "", text).strip(",; \t\n"):
-        raise ValueError(f"Write known pairs as 12=40, 13=57, not as {text.strip()!r}.")
-    return np.array(pairs, np.int64).reshape(-1, 2)
+    """(K, 2) ids as text. Those that are not numbers are paired by "=" alone."""
+    for pattern in (
+        r"(\d+)\s*(?:=|:|->|-|→)\s*(\d+)",
+        r"([^=,;\s][^=,;]*?)\s*=\s*([^=,;\s](?:[^=,;]*[^=,;\s])?)",
+    ):
+        if not re.sub(pattern, "", text).strip(",; \t\n"):
+            return np.array(re.findall(pattern, text), str).reshape(-1, 2)
+    raise ValueError(f"Write known pairs as 12=40, 13=57, not as {text.strip()!r}.")
+
+
+def _nodes_named(tree: Tree, ids: np.ndarray) -> np.ndarray:
+    if tree.names is None or tree.names.dtype.kind != "U":
+        for name in ids.tolist():
+            if not re.fullmatch(r"-?\d{1,18}", name):
+                raise ValueError(f"Write known pairs as 12=40, 13=57: there is no id {name!r}.")
+    return tree.nodes(ids)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -42,7 +43,7 @@ class Painter:
         self.own, self.side, self.tracer, self.tree = own, side, tracer, tracer.tree
         self.placement = LayerPlacement.of_side(matching, side)
         self._styles = matching.metadata.get(f"styles_{'ab'[side]}")
-        self.name = SIDES[side]
+        self.name, self.extent = SIDES[side], self.tree.bounds
         self.roles: list[str] = []
         self.move = np.eye(self.tree.ndim + 1)
         self.nodes = self.shapes = np.empty(0, int)  # those that pass the filters; each shape's node
@@ -71,10 +72,6 @@ class Painter:
         """Pixels to the viewer's world, where the input lies."""
         return self._conversion @ self.placement.matrix
 
-    @property
-    def extent(self) -> np.ndarray:
-        return self.tree.bounds
-
     def centres(self, nodes: np.ndarray) -> np.ndarray:
         """(K, ndim) in this side's pixels."""
         return self.tree.moments.centroid[nodes] / self.tree.spacing
@@ -101,11 +98,16 @@ class Painter:
         starts, stops = tree.spans.T
         return np.flatnonzero((starts <= starts[leaf]) & (starts[leaf] < stops))
 
-    def set_up(self, listing: Listing, max_outlines: int) -> Iterator[None]:
-        """Add or reuse the layers, one at a step."""
-        ndim = self.tree.ndim
+    def set_up(
+        self, listing: Listing, max_outlines: int, backdrop: np.ndarray | None = None
+    ) -> Iterator[None]:
+        """Add or reuse the layers, one at a step. A `backdrop` stands in for the tree's image."""
+        ndim, pictured = self.tree.ndim, self.tree
+        if backdrop is not None:
+            pictured, corners = replace(pictured, image=backdrop), np.outer([0, 1], backdrop.shape[:-1]) - 0.5
+            self.extent = np.sort(np.r_[self.extent, corners], axis=0)[[0, -1]]
         brightness = np.mean(self.own.viewer.canvas.background_color[:3])
-        for suffix, pixels, style in backdrops(self.tree, self._styles):
+        for suffix, pixels, style in backdrops(pictured, self._styles):
             role = f"{self.name} image{suffix}"
             layer = self._put(role, "image", *as_levels(drawing.pyramid(pixels, ndim)), style)
             self._colormaps[role] = layer.colormap

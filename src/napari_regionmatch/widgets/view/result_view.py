@@ -157,8 +157,8 @@ class ResultView:
             painter_of(self.own, *parts, self.session.matching) for parts in enumerate(context.tracers)
         ]
         self.arrangement.hide_others()
-        for painter in painters:
-            yield from painter.set_up(self.session.listing, self.max_outlines)
+        for painter, backdrop in zip(painters, context.backdrops):
+            yield from painter.set_up(self.session.listing, self.max_outlines, backdrop)
         roles = [role for painter in painters for role in painter.roles]
         for role in self.own.keys() - {*roles, *[LINES] * self.show_lines}:
             self.viewer.layers.remove(self.own[role])

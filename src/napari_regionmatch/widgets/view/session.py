@@ -38,6 +38,8 @@ class ReviewContext:
         Whether the layers that were matched have changed since.
     twin : ReviewContext or None
         That of the objects, if this is of nested regions, and the reverse.
+    backdrops : two arrays or None
+        The image under a side whose tree has none, with its channels last.
     latest : Matching
         The result with its corrections, as it was last shown.
     saved : Matching or None
@@ -51,6 +53,7 @@ class ReviewContext:
     knowledge: dict[str, Any] = field(default_factory=dict)
     inputs: EditWatcher = field(default_factory=EditWatcher)
     twin: "ReviewContext | None" = None
+    backdrops: list[np.ndarray | None] = field(default_factory=lambda: [None, None])
 
     @classmethod
     def of(cls, matching: Matching, **about: Any) -> "ReviewContext":
