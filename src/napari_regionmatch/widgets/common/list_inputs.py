@@ -71,6 +71,7 @@ class ObjectsInput(SideInput):
         super().__init__(viewer, side)
         for offset, widget in enumerate((self.lists, self.file_options, self.ids, self.sizes)):
             self.insert(2 + offset, widget)
+        self.native.setStyleSheet("QLabel { min-width: 6em }")  # magicgui aligns them for a smaller font
         self.file_options.visible = self.ids.visible = self.sizes.visible = False
         self.file_options.native.returnPressed.connect(lambda: self.open(self._file, again=True))
         self.lists.picked.connect(self._on_list)

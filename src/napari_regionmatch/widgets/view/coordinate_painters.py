@@ -19,7 +19,7 @@ from .painter import MAX_OUTLINES, Painter
 
 _REACH = 8  # screen pixels by which a click may miss a centre
 _SMALLEST_DOT = 2  # screen pixels
-_FACE_OPACITY = 0.75
+_OPACITY, _OPACITY_ON_IMAGE = 0.75, 0.45
 
 
 def painter_of(own: OwnLayers, side: int, tracer: AnyTracer, matching: Matching) -> Painter:
@@ -122,7 +122,8 @@ class CentrePainter(CoordinatePainter):
         if (layer := self.regions) is None or not (changed or self._plane is not None):
             return
         self.shapes, self._plane = self.nodes, None
-        colours = PALETTE[self._colours(listing, self.nodes)] * (1, 1, 1, _FACE_OPACITY)
+        opacity = _OPACITY_ON_IMAGE if self._colormaps else _OPACITY
+        colours = PALETTE[self._colours(listing, self.nodes)] * (1, 1, 1, opacity)
         self._show_dots(f"{self.name} regions", self.nodes, colours)
         yield
         layer.features = drawing.shape_features(listing, self.side, self.shapes)
