@@ -67,16 +67,16 @@ class ObjectsInput(SideInput):
         )
         self.list_axes: list[AxisChoice] = []
         self._job, self._file = job, Path()
-        self._list_asked: object = ()
+        self._list_asked: tuple[object, ...] = ()
         super().__init__(viewer, side)
         for offset, widget in enumerate((self.lists, self.file_options, self.ids, self.sizes)):
             self.insert(2 + offset, widget)
-        self.native.setStyleSheet("QLabel { min-width: 6em }")  # magicgui aligns them for a smaller font
+        self.native.setStyleSheet("QLabel { min-width: 6.4em }")  # magicgui aligns them for a smaller font
         self.file_options.visible = self.ids.visible = self.sizes.visible = False
         self.file_options.native.returnPressed.connect(lambda: self.open(self._file, again=True))
         self.lists.picked.connect(self._on_list)
         self.masks.picked.connect(self._on_masks)
-        self.images.picked.connect(lambda: leave_out(self.lists, self.images) or self.picked.emit())
+        self.images.picked.connect(self._on_images)
 
     @property
     def listed(self) -> Layer | None:
@@ -109,8 +109,8 @@ class ObjectsInput(SideInput):
     def ask(self, frame: int | None = None) -> None:
         super().ask(frame)
         layer = self.listed if isinstance(self.listed, Points | Shapes) else None
-        names = [] if layer is None else [str(name) for name in layer.features]
-        numbers = [name for k, name in enumerate(names) if layer.features.iloc[:, k].dtype.kind in "iuf"]
+        kinds = {} if layer is None else {str(name): x.kind for name, x in layer.features.dtypes.items()}
+        names, numbers = list(kinds), [name for name, kind in kinds.items() if kind in "iuf"]
         same = layer is not None and self._list_asked[:1] == (layer.unique_id,)
         for box, none, own in ((self.ids, "row numbers", names), (self.sizes, "none", numbers)):
             choices = [("by the features' names", _GUESS), (none, ""), *zip(own, own)]
@@ -164,6 +164,10 @@ class ObjectsInput(SideInput):
         if self.listed is not None:
             self.masks.layers = []
             leave_out(self.images, self.lists)
+        self.picked.emit()
+
+    def _on_images(self) -> None:
+        leave_out(self.lists, self.images)
         self.picked.emit()
 
     def _on_masks(self) -> None:

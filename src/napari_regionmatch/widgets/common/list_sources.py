@@ -93,7 +93,9 @@ class ListSource(LayerSource):
 
     def tree(self, settings: Settings, unit: str) -> Tree:
         report(f"Reading {self.name}")
-        inputs = self.objects | {"spacing": tuple(self.placement.spacing * self._ratios(unit))}
+        inputs: dict[str, Any] = self.objects | {
+            "spacing": tuple(self.placement.spacing * self._ratios(unit))
+        }
         if not self.is_coordinates and self.image is not None:
             inputs |= {"image": self.image, "channel_axis": -1}
         try:

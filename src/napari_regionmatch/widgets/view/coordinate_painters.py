@@ -56,7 +56,10 @@ class CoordinatePainter(Painter):
     def _edges(self, nodes: np.ndarray, overshoot: float) -> np.ndarray:
         dims = self.own.viewer.dims
         plane = transformed(np.linalg.inv(self.matrix), np.array(dims.point[-self.tree.ndim :]))[:-2]
-        return self.tracer.edges(nodes, plane)
+        starts, steps = self.tracer.edges(nodes, plane).swapaxes(0, 1)
+        lengths = np.linalg.norm(steps, axis=1, keepdims=True)
+        extra = overshoot / 2 * steps / np.where(lengths, lengths, 1)  # closes the corners, which are blunt
+        return np.stack([starts - extra, steps + 2 * extra], 1)
 
     def _add_fills(self) -> None:
         self._add_dots(f"{self.name} fills", self.nodes[:0], opacity=0.5)

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from qtpy.QtCore import QAbstractTableModel, QModelIndex, Qt
 from qtpy.QtGui import QColor
@@ -15,6 +14,7 @@ from .session import Session
 
 _COLUMNS = {"match_id": "", "label_a": "A", "label_b": "B", "kind": "Kind", "confidence": "Conf."}
 _ID_WIDTH = 11  # characters
+_SAMPLED = 1000  # ids that are measured
 
 
 class MatchTable(RowTable):
@@ -63,8 +63,7 @@ def _longest_id(tree: Tree) -> str:
     """Or the end of it, where it would push the other columns out of view."""
     if tree.names is None:
         return str(tree.labels.max())
-    names = tree.names.astype(str)
-    return str(names[np.char.str_len(names).argmax()])[-_ID_WIDTH:]
+    return max(map(str, tree.names[:: len(tree) // _SAMPLED + 1].tolist()), key=len)[-_ID_WIDTH:]
 
 
 class _Model(QAbstractTableModel):
