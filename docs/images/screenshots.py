@@ -47,6 +47,16 @@ def screenshot(viewer):
     viewer.scene.camera.zoom = 2.2
 
 
+def lists(viewer):
+    """A split between outlines and named centres."""
+    viewer.open_sample("napari-regionmatch", "lists")
+    widget = open_panel(viewer, "Match regions")
+    widget.run()
+    wait(lambda: widget.job.running or widget.view.painting)
+    splits = np.flatnonzero(widget.session.listing.table["kind"] == "split")
+    widget.session.go_to(splits[0])
+
+
 def alignment(viewer):
     widget, in_b = demo(viewer), np.array([[150.0, 160], [350, 170], [300, 350]])
     widget.tabs.setCurrentIndex(2)
@@ -83,7 +93,7 @@ def batch(viewer):
 
 
 if __name__ == "__main__":
-    for scene in (screenshot, alignment, lineage, batch):
+    for scene in (screenshot, lists, alignment, lineage, batch):
         if scene.__name__ in sys.argv[1:] or len(sys.argv) == 1:
             with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
                 window = napari.Viewer()
