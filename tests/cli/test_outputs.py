@@ -123,7 +123,7 @@ def test_the_same_pins_can_be_given_again():
     assert regionmatch(line) == regionmatch(line) == 0
     assert regionmatch(f"slide {MASKS} --out out") == 1
     assert regionmatch(f"slide {MASKS} --out out --overwrite") == 0
-    assert names() == {"matches.csv", "affine.json", "landmarks.csv"}
+    assert names() == {"result.regionmatch", "matches.csv", "overview.png", "affine.json", "landmarks.csv"}
 
 
 @pytest.mark.parametrize("line", [f"match {MASKS} --export report", f"slide {MASKS}", "batch pairs.csv"])

@@ -44,6 +44,31 @@ def test_a_file_of_every_version_opens(version):
     assert loaded.map_points([4, 5]).tolist() == [4, 7]
 
 
+def lists():
+    """Centres, polygons and overlapping footprints, of two objects each."""
+    footprints = np.zeros((2, 6, 9))
+    footprints[0, 1:3, 1:4], footprints[1, 1:3, 3:8] = [1, 1, 2], 1
+    square, own = np.array([[0, 0], [0, 2], [2, 2], [2, 0]]), {"type": ["T", "B"], "CD3": [0.5, np.nan]}
+    return (
+        rm.build_tree(points=[[-1, 2], [4, 3]], sizes=[3, 5], ids=["007", "µ"], measurements=own),
+        rm.build_tree(shapes=[square, 3 * square + 1], ids=[0, 9]),
+        rm.build_tree(footprints=footprints),
+    )
+
+
+def test_a_file_of_version_2_keeps_every_kind_of_list():
+    result = rm.load(Path(__file__).parent / "saved" / "version2_lists.regionmatch")
+    table = rm.measured_table(result)[["label_a", "label_b", "area_a", "y_a", "type_a", "area_b", "x_b"]]
+    assert table.round(6).to_numpy().tolist() == [["007", 0, 3, -1, "T", 4, 1], ["µ", 9, 5, 4, "B", 36, 4]]
+    assert result.decisions().iloc[0, :2].tolist() == ["007", 0]
+    series = rm.load_series(Path(__file__).parent / "saved" / "version2_series.regionmatch")
+    assert series.table().iloc[:, -3:].to_numpy().tolist() == [["007", "0", "1"], ["µ", "9", "2"]]
+    for loaded, tree in zip(series.trees, lists()):
+        np.testing.assert_allclose(loaded.moments.centroid, tree.moments.centroid)
+    assert series.trees[1].polygons.tolist() == lists()[1].polygons.tolist()
+    assert [series.trees[2].mask(node).sum() for node in series.trees[2].nodes([1, 2])] == [6, 10]
+
+
 def test_round_trip(saved):
     loaded = rm.load(saved)
     assert_same(loaded, worked.result())

@@ -1,6 +1,7 @@
 """Match many pairs, from a table or from two folders. Run it again to resume.
 
 A table has one row for each pair, with the columns image_a, image_b, labels_a and labels_b, or some of them.
+Columns such as points_a, shapes_a and footprints_a take the place of labels_a.
 In folders, files pair up by name, and NAME_cp_masks.png or NAME_masks.tif is the mask of NAME.tif.
 
 examples:
@@ -25,6 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_out(parser)
     for side in "ab":
         options.add_labels(parser, f"--labels-{side}", f"the folder of {side.upper()}'s masks", "DIR")
+    options.add_lists(parser, "ab", "DIR")
     options.add_objects(parser, "ab", "DIR")
     add_results(parser, table="DIR")
     options.add_workers(parser)
@@ -39,16 +41,18 @@ def run(args: argparse.Namespace) -> int:
 
     part_a, part_b = (options.axes_from(args, side) for side in "ab")
     evidence_a, evidence_b = (options.evidence_from(args, side) for side in "ab")
+    (kind_a, objects_a), (kind_b, objects_b) = (options.objects_from(args, side) for side in "ab")
     if args.a and not args.b and not args.a.is_dir():
-        if args.labels_a or args.labels_b or args.table_a or args.table_b or any(evidence_a + evidence_b):
+        if objects_a or objects_b or args.table_a or args.table_b or any(evidence_a + evidence_b):
             raise ValueError(
                 "With a table of pairs, masks, maps and own tables go in its columns, not in options."
             )
         entries = pairs_in_table(args.a, part_a, part_b)
-    elif (args.a or args.labels_a) and (args.b or args.labels_b):
+    elif (args.a or objects_a) and (args.b or objects_b or (args.a and objects_a)):
+        images = (None, args.a) if objects_a and not (args.b or objects_b) else (args.a, args.b)
         entries = pairs_in_folders(
-            Folders(args.a, args.labels_a, args.table_a, FilePart.parse(**part_a), *evidence_a),
-            Folders(args.b, args.labels_b, args.table_b, FilePart.parse(**part_b), *evidence_b),
+            Folders(images[0], objects_a, args.table_a, FilePart.parse(**part_a), *evidence_a, kind_a),
+            Folders(images[1], objects_b, args.table_b, FilePart.parse(**part_b), *evidence_b, kind_b),
         )
     else:
         raise ValueError("Give a table of pairs, or a folder for each of A and B.")

@@ -1,13 +1,19 @@
 """Options that several commands share."""
 
 import argparse
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import fields
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from ..settings import Settings, choices
+
+LISTS = {
+    "points": "centres: CSV, Excel or Parquet",
+    "shapes": "polygons: GeoJSON, ImageJ ROIs, or a table of vertices",
+    "footprints": "footprints: NumPy, TIFF, MATLAB or CaImAn's HDF5",
+}
 
 
 def add_out(parser: argparse.ArgumentParser) -> None:
@@ -35,21 +41,49 @@ def add_labels(parser: argparse.ArgumentParser, option: str, what: str, metavar:
     parser.add_argument(option, nargs="+", action="extend", default=[], type=Path, metavar=metavar, help=text)
 
 
+def add_lists(parser: argparse.ArgumentParser, sides: str = "", metavar: str = "FILE") -> None:
+    """Add the options for centres, polygons and footprints: for each letter of `sides`, or for a series."""
+    each = " For one side alone, use --ids-a or --ids-b, and so on." if sides else ""
+    group = parser.add_argument_group("objects that come as a list", f"These take the place of masks.{each}")
+    for side in sides or [""]:
+        for kind, about in LISTS.items():
+            option, text = (f"--{kind}-{side}", f"{side.upper()}'s {about}") if side else (f"--{kind}", about)
+            group.add_argument(option, nargs=1 if side else "+", type=Path, metavar=metavar, help=text)
+    _add_parts(group.add_argument, _LIST_OPTIONS, sides)
+
+
+def objects_from(args: argparse.Namespace, side: str = "") -> tuple[str, list[Path]]:
+    """The kind of one side's objects, which is a keyword of `build_tree`, and their files."""
+    given = {kind: getattr(args, f"{kind}_{side}".rstrip("_")) for kind in ("labels", *LISTS)}
+    kinds = [kind for kind in given if given[kind]] or ["labels"]
+    if len(kinds) > 1:
+        raise ValueError(
+            f"Give one kind of objects for {side.upper() or 'a series'}, not {' and '.join(kinds)}."
+        )
+    return kinds[0], given[kinds[0]]
+
+
+def has_lists(args: argparse.Namespace) -> bool:
+    """Whether A or B is given as centres, polygons or footprints."""
+    return any(objects_from(args, side)[0] in LISTS for side in "ab")
+
+
 def add_sides(parser: argparse.ArgumentParser) -> None:
-    """Add the images and masks of A and B, and `--out`."""
+    """Add the images and objects of A and B, and `--out`."""
     parser.add_argument("a", nargs="?", type=Path, metavar="A", help="the first image")
     parser.add_argument("b", nargs="?", type=Path, metavar="B", help="the second image")
     add_out(parser)
     for side in "ab":
         add_labels(parser, f"--labels-{side}", f"{side.upper()}'s mask")
+    add_lists(parser, "ab")
 
 
 def sides_from(args: argparse.Namespace) -> list[tuple[Path | None, tuple[Path, ...], dict[str, str]]]:
-    """The image, masks and `axes_from` of A and of B. A lone image goes to the side without masks."""
-    if args.a and not args.b and args.labels_a and args.labels_b:
+    """The image, objects and `axes_from` of A and of B. A lone image goes to the side without objects."""
+    masks = [objects_from(args, side)[1] for side in "ab"]
+    if args.a and not args.b and all(masks):
         raise ValueError("Only one image was given. Give A and B, or leave both out to match masks alone.")
-    images = (None, args.a) if args.labels_a and not args.b else (args.a, args.b)
-    masks = (args.labels_a, args.labels_b)
+    images = (None, args.a) if masks[0] and not args.b else (args.a, args.b)
     return [(image, tuple(own), axes_from(args, side)) for side, image, own in zip("ab", images, masks)]
 
 
@@ -68,8 +102,8 @@ def add_objects(parser: argparse.ArgumentParser, sides: str = "", metavar: str =
 
 def evidence_from(args: argparse.Namespace, side: str) -> tuple[Path | None, Path | None, tuple[Path, ...]]:
     """One side's boundaries, foreground and alternatives."""
-    given = vars(args)
-    return given[f"boundaries_{side}"], given[f"foreground_{side}"], tuple(given[f"alternatives_{side}"])
+    given = vars(args).get
+    return given(f"boundaries_{side}"), given(f"foreground_{side}"), tuple(given(f"alternatives_{side}", ()))
 
 
 def add_settings(parser: argparse.ArgumentParser, only: Collection[str] | None = None) -> None:
@@ -111,21 +145,31 @@ _AXIS_OPTIONS = {
     "axes": ("AXES", "the file's axes where it does not name them, such as CYX, ZYX or TYX"),
     "spacing": ("SIZE", "the pixel size in micrometres, such as 0.3 or 2,0.3,0.3; default: the file's"),
 }
+_LIST_OPTIONS = {
+    "ids": ("NAME", "the column or property that holds the ids; default: a usual name, or the row numbers"),
+    "coordinates": ("X,Y[,Z]", "the columns of the centres, if they have unusual names"),
+    "dims": ("HEIGHT,WIDTH", "the image's shape, for a sparse matrix of footprints"),
+}
 
 
 def add_axes(parser: argparse.ArgumentParser, sides: str = "") -> None:
     """Add the options that choose part of a file, and one more of each for every letter of `sides`."""
     each = f" For one side alone, use {' or '.join(f'--time-{side}' for side in sides)}, and so on."
     group = parser.add_argument_group("parts of a file", "Numbers count from 0." + (each if sides else ""))
-    for name, (metavar, text) in _AXIS_OPTIONS.items():
-        group.add_argument(f"--{name}", metavar=metavar, help=text)
+    _add_parts(group.add_argument, _AXIS_OPTIONS, sides)
+
+
+def _add_parts(add: Callable[..., object], options: dict[str, tuple[str, str]], sides: str) -> None:
+    for name, (metavar, text) in options.items():
+        add(f"--{name}", metavar=metavar, help=text)
         for side in sides:
-            group.add_argument(f"--{name}-{side}", metavar=metavar, help=argparse.SUPPRESS)
+            add(f"--{name}-{side}", metavar=metavar, help=argparse.SUPPRESS)
 
 
 def axes_from(args: argparse.Namespace, side: str = "") -> dict[str, str]:
     """The keywords for `io.images.FilePart.parse`."""
-    given = {name: getattr(args, f"{name}_{side}", None) or getattr(args, name) for name in _AXIS_OPTIONS}
+    typed = vars(args).get
+    given = {name: typed(f"{name}_{side}") or typed(name) for name in _AXIS_OPTIONS | _LIST_OPTIONS}
     return {name: value for name, value in given.items() if value is not None}
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..settings import Settings
-from .options import inputs_from, settings_from
+from .options import evidence_from, inputs_from, objects_from, settings_from, sides_from
 from .status import say
 
 if TYPE_CHECKING:
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from ..collection.series.series import Series
     from ..io.exports import Objects
     from ..io.outputs import ResultFolder
+    from ..io.sources import FileSource
     from ..matching.result import Matching
 
 ID_COLUMN_HELP = "those tables' column of ids; default: label or id"
@@ -29,8 +30,8 @@ def add_results(parser: argparse.ArgumentParser, *, matches: bool = True, table:
         action="extend",
         default=[],
         metavar="NAME",
-        help="more files: report, comparison, masks, warped, affine, landmarks, rois, geojson, geff, "
-        "lineage, morphographx, or all",
+        help="more files: report, comparison, masks, warped, centres, affine, landmarks, rois, geojson, "
+        "geff, excel, lineage, morphographx, or all",
     )
     for side in "ab":
         text = f"your own measurements of {side.upper()}'s objects, to join on by id"
@@ -79,6 +80,33 @@ def folder_from(args: argparse.Namespace, more_inputs: Iterable[Path] = ()) -> "
 
     inputs = [*inputs_from(args), *more_inputs]
     return ResultFolder(args.out, inputs, overwrite=getattr(args, "overwrite", False))
+
+
+def sources_from(args: argparse.Namespace) -> list["FileSource"]:
+    """The files of A and of B."""
+    from ..io.images import FilePart
+    from ..io.sources import FileSource
+
+    return [
+        FileSource(
+            image, files, FilePart.parse(**part), *evidence_from(args, side), objects_from(args, side)[0]
+        )
+        for side, (image, files, part) in zip("ab", sides_from(args))
+    ]
+
+
+def run_pair(args: argparse.Namespace) -> None:
+    """Match A with B in one piece, and write the results."""
+    from ..collection.pairs import FilePair, match_pair, pair_objects, write_results
+
+    (a, b), job, out, given = sources_from(args), job_from(args), folder_from(args), vars(args)
+    pair = FilePair(a, b, args.table_a, args.table_b, landmarks=given.get("landmarks"))
+    pair = pair.with_pins(given.get("pin", []), given.get("reject", []))
+    out.check([*job.files, *job.object_files(pair)], pair.corrections)
+    matching = match_pair(pair, job)
+    objects = pair_objects(matching, pair, job)
+    skipped = write_results(matching, out, job, args.table_a, args.table_b, objects=objects)
+    announce(matching, out, skipped, objects)
 
 
 def announce(

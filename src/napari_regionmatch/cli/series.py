@@ -1,13 +1,14 @@
 """Give each object one identity across a series of days, rounds or sections.
 
 Masks come as files in order, as one folder, or as one stack. Images and tables come in the same way.
-Images without masks are cut into objects first.
+Centres, polygons and footprints take the place of masks. Images without any are cut into objects first.
 The time points of one stack are tracked as a movie. For a movie in separate files, add --tracking.
 
 examples:
   regionmatch series day1_masks.tif day2_masks.tif day3_masks.tif --out results
   regionmatch series rounds --images rounds --export aligned --out results
   regionmatch series movie_masks.tif --images movie.tif --export ctc --out results
+  regionmatch series --footprints day1.hdf5 day2.hdf5 day3.hdf5 --out results
   regionmatch series --images day1.tif day2.tif day3.tif --out results
 """
 
@@ -56,6 +57,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         dest="extra",
         help="also write everything warped onto the first image, or the Cell Tracking Challenge's files",
     )
+    options.add_lists(parser)
     options.add_objects(parser)
     add_model(parser)
     options.add_workers(parser)
@@ -75,8 +77,11 @@ def run(args: argparse.Namespace) -> None:
     from ..io.sources import FileSource
 
     part, job = FilePart.parse(**options.axes_from(args)), job_from(args)
-    sources, tables = series_inputs(args.labels, args.images, args.tables, part, as_typed=args.as_typed)
-    typed, files = args.labels or args.images, [(source.labels or source.paths)[0] for source in sources]
+    kind, objects = options.objects_from(args)
+    sources, tables = series_inputs(
+        objects, args.images, args.tables, part, as_typed=args.as_typed, kind=kind
+    )
+    typed, files = objects or args.images, [(source.labels or source.paths)[0] for source in sources]
     if set(files) == set(typed) and len(typed) > 1 and files != typed:
         say(f"In the order of their names: {', '.join(map(str, files))}. To keep yours, add --as-typed.")
     read = [*(path for source in sources for path in source.paths), *tables, args.model, args.settings]

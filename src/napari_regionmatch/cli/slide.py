@@ -10,7 +10,7 @@ examples:
 import argparse
 
 from . import options
-from .results import add_results, announce, export_words, folder_from, job_from
+from .results import add_results, announce, export_words, folder_from, job_from, run_pair
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,8 +30,11 @@ def run(args: argparse.Namespace) -> None:
     from ..collection.pairs import write_results
 
     args.export = [*export_words(args), "affine", "landmarks"]
+    if options.has_lists(args):  # which need no tiles
+        run_pair(args)
+        return
     job, out = job_from(args), folder_from(args)
-    out.check(file for file in job.files if file != "overview.png")
+    out.check(job.files)
     slides = [
         rm.Slide(image, labels=masks, channel_axis=None, **part)
         for image, masks, part in options.sides_from(args)

@@ -221,7 +221,11 @@ def _fingerprints(pair: FilePair, job: JobOptions, checksums: dict[Path, tuple[s
     weights = job.model and sorted(job.model.weights.items())
     tables = [path and checksums[path][1] for path in (pair.table_a, pair.table_b)]
     settings = asdict(job.settings_for(pair.a, pair.b))
-    hints = [job.object_size, *(name for source in (pair.a, pair.b) for name, _ in source.evidence)]
+    hints: list[object] = [
+        job.object_size,
+        *(name for source in (pair.a, pair.b) for name, _ in source.evidence),
+    ]
+    hints += [(x.kind, x.part.ids, x.part.coordinates, x.part.dims) for x in (pair.a, pair.b) if x.is_list]
     hints += [checksums[pair.landmarks][1]] if pair.landmarks else []
     return (
         _digest([files, parts, pair.pinned, pair.rejected, settings, weights, *filter(None, hints)]),

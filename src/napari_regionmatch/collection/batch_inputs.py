@@ -8,6 +8,7 @@ from pathlib import Path
 
 from ..io.formats import is_image
 from ..io.images import FilePart
+from ..io.lists import SUFFIXES, list_suffix
 from ..io.outputs import without_own_files
 from ..io.sources import FileSource
 from ..io.tables import read_table
@@ -20,7 +21,8 @@ _FILES = {"image": "image", "labels": "labels", "label": "labels", "masks": "lab
 _COLUMNS = {  # as they may be typed, and what they mean
     **{f"{typed}_{side}": f"{meant}_{side}" for typed, meant in _FILES.items() for side in "ab"},
     **{side: f"image_{side}" for side in "ab"},
-    **{name: name for name in ("name", "table_a", "table_b", "landmarks")},
+    **{name: name for name in ("name", "table_a", "table_b", "landmarks", "pin", "reject")},
+    **{f"{kind}_{side}": f"{kind}_{side}" for kind in SUFFIXES for side in "ab"},
     **{name + s: name + s for name in ("boundaries", "foreground", "alternatives") for s in ("_a", "_b")},
     **{name + side: name + side for name in _PART for side in ("", "_a", "_b")},
 }
@@ -49,12 +51,15 @@ def pairs_in_table(path: Path, part_a: dict[str, str], part_b: dict[str, str]) -
         if close := get_close_matches(plain_name(name), _COLUMNS, 1, _MISSPELT):
             raise ValueError(f"{path} has a column {name!r}. Did you mean {close[0]!r}? If not, rename it.")
     for side in "ab":
-        if f"image_{side}" not in table and f"labels_{side}" not in table:
-            raise ValueError(f"{path} needs a column named image_{side} or labels_{side}.")
+        if not any(f"{kind}_{side}" in table for kind in ("image", "labels", *SUFFIXES)):
+            raise ValueError(
+                f"{path} needs a column named image_{side} or labels_{side}, "
+                f"or else points_{side}, shapes_{side} or footprints_{side}."
+            )
 
     def files(cell: str) -> tuple[Path, ...]:
-        words = (word.strip().replace("\\", "/") for word in cell.split("|"))
-        return tuple((path.parent / Path(word).expanduser()).absolute() for word in words if word)
+        words = (word.replace("\\", "/") for word in _words(cell))
+        return tuple((path.parent / Path(word).expanduser()).absolute() for word in words)
 
     def one(row: dict[str, str], column: str) -> Path | None:
         if len(paths := files(row.get(column, ""))) > 1:
@@ -65,13 +70,17 @@ def pairs_in_table(path: Path, part_a: dict[str, str], part_b: dict[str, str]) -
         typed = {name: row.get(f"{name}_{side}") or row.get(name) or given.get(name) for name in _PART}
         if cell := row.get(f"spacing_{side}") or row.get("spacing"):
             typed["spacing"] = _with_decimal_points(cell, table.attrs["separator"])
+        kind, *more = [kind for kind in ("labels", *SUFFIXES) if row.get(f"{kind}_{side}")] or ["labels"]
+        if more:
+            raise ValueError(f"Give one kind of objects, not {kind}_{side} and {more[0]}_{side}.")
         return FileSource(
             one(row, f"image_{side}"),
-            files(row.get(f"labels_{side}", "")),
+            files(row.get(f"{kind}_{side}", "")),
             FilePart.parse(**typed),
             one(row, f"boundaries_{side}"),
             one(row, f"foreground_{side}"),
             files(row.get(f"alternatives_{side}", "")),
+            kind,
         )
 
     entries = []
@@ -80,12 +89,17 @@ def pairs_in_table(path: Path, part_a: dict[str, str], part_b: dict[str, str]) -
         try:
             a, b = source(row, "a", part_a), source(row, "b", part_b)
             pair = FilePair(a, b, one(row, "table_a"), one(row, "table_b"), landmarks=one(row, "landmarks"))
+            pair = pair.with_pins(_words(row.get("pin", "")), _words(row.get("reject", "")), path.parent)
             entries.append(BatchEntry(row.get("name") or f"{_title(a)}--{_title(b)}", pair, "", notes))
         except ValueError as error:
             entries.append(
                 BatchEntry(row.get("name") or f"line {line}", None, f"Line {line}: {error}", notes)
             )
     return entries
+
+
+def _words(cell: str) -> list[str]:
+    return [word.strip() for word in cell.split("|") if word.strip()]
 
 
 def _with_decimal_points(spacing: str, separator: str) -> str:
@@ -104,7 +118,10 @@ def _title(source: FileSource) -> str:
 
 @dataclass(frozen=True)
 class Folders:
-    """Where one side's images, masks (coarsest first), own tables, maps and rival masks are."""
+    """Where one side's images, masks (coarsest first), own tables, maps and rival masks are.
+
+    `kind` is as for `FileSource`.
+    """
 
     images: Path | None = None
     labels: Sequence[Path] = ()
@@ -113,6 +130,7 @@ class Folders:
     boundaries: Path | None = None
     foreground: Path | None = None
     alternatives: Sequence[Path] = ()
+    kind: str = "labels"
 
     def sources(self) -> dict[str, FileSource]:
         """The specimens by name. A file named like `NAME_cp_masks.png` is the mask of `NAME`."""
@@ -123,10 +141,11 @@ class Folders:
             if not self.labels and (masks := _by_name([path for path in found if _is_mask(path)])):
                 levels.append(masks)
         for folder in self.labels:
-            found = [path for path in _listed(folder) if is_image(path)]
+            found = [path for path in _listed(folder) if self._holds_objects(path)]
             levels.append(_by_name([path for path in found if _is_mask(path)] or found))
         if not (images or any(levels)):
-            raise ValueError(f"There are no images or masks in {self.images or self.labels[0]}.")
+            wanted = "images or masks" if self.kind == "labels" else f"files of {self.kind}"
+            raise ValueError(f"There are no {wanted} in {self.images or self.labels[0]}.")
         # A specimen that lacks a file gets the path that it should have had, and fails on its own.
         homes = self.labels or [self.images or Path()]
         names = sorted(set(images).union(*levels))
@@ -142,9 +161,15 @@ class Folders:
                 boundaries.get(name),
                 foreground.get(name),
                 tuple(files[name] for files in alternatives),
+                self.kind,
             )
             for name in (names[k] for k in by_name(names)[0])
         }
+
+    def _holds_objects(self, path: Path) -> bool:
+        if self.kind == "labels":
+            return is_image(path)
+        return bool(list_suffix(path, self.kind)) and not path.name.startswith((".", "~$"))  # Excel's lock
 
     def table(self, name: str) -> Path | None:
         """A specimen's own table, or the path that it should have had."""
@@ -207,7 +232,7 @@ def _listed(folder: Path) -> list[Path]:
 
 
 def _stem(path: Path) -> str:
-    return path.stem.removesuffix(".ome")
+    return Path(path.name.removesuffix(".gz")).stem.removesuffix(".ome")
 
 
 def _is_mask(path: Path) -> bool:

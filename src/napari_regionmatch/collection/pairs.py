@@ -1,5 +1,6 @@
 """One pair, from its files to a folder of results: what `match` does once and `batch` many times."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from math import inf
 from pathlib import Path
@@ -10,12 +11,11 @@ from ..io.exports import EXPORTS, OBJECT_FILES, Objects, export_names, write_exp
 from ..io.landmarks import count_landmarks, read_landmarks
 from ..io.measurements import measured_table
 from ..io.outputs import ResultFolder
+from ..io.pins import Pin, ids_in, read_pins, readings
 from ..io.sources import FileSource, pair_metadata
 from ..matching.result import Corrections, Matching, landmark_corrections
 from ..settings import Settings
 from .objects import finds_objects, model_for_regions, objects_first, objects_of
-
-Rows = tuple[tuple[int, ...], ...]
 
 
 @dataclass(frozen=True)
@@ -26,9 +26,15 @@ class FilePair:
     b: FileSource
     table_a: Path | None = None
     table_b: Path | None = None
-    pinned: Rows = ()
-    rejected: Rows = ()
+    pinned: tuple[Pin, ...] = ()
+    rejected: tuple[Pin, ...] = ()
     landmarks: Path | None = field(default=None, repr=False)  # a batch names folders by the repr
+
+    def with_pins(self, pins: Iterable[str], rejections: Iterable[str], folder: Path = Path()) -> "FilePair":
+        """With the words and tables that `read_pins` takes."""
+        as_text = "a" * self.a.is_list + "b" * self.b.is_list
+        pinned, rejected = (read_pins(words, folder, as_text) for words in (pins, rejections))
+        return replace(self, pinned=pinned, rejected=rejected)
 
     @property
     def paths(self) -> list[Path]:
@@ -36,7 +42,8 @@ class FilePair:
 
     @property
     def corrections(self) -> Corrections:
-        pairs = {(kind, a, b) for kind in ("pinned", "rejected") for a, b, *_ in getattr(self, kind)}
+        typed = [(kind, a, b) for kind in ("pinned", "rejected") for a, b, _ in getattr(self, kind)]
+        pairs = {(kind, x, y) for kind, a, b in typed for x in readings(a) for y in readings(b)}
         return landmark_corrections(count_landmarks(self.landmarks) if self.landmarks else 0) | pairs
 
 
@@ -65,7 +72,8 @@ class JobOptions:
         """The settings for matching these with each other."""
         times = {source.part.time for source in sources} - {None}
         files = {tuple(path.resolve() for path in source.paths) for source in sources}
-        movie = len(files) == 1 and len(times) == len(sources) and self.settings.method == "layout"
+        one_stack = len(files) == 1 and not sources[0].is_list  # a table may list unrelated images
+        movie = one_stack and len(times) == len(sources) and self.settings.method == "layout"
         return replace(self.settings, tracking=True) if movie and self.track_frames else self.settings
 
     @property
@@ -79,14 +87,19 @@ class JobOptions:
 
     def object_files(self, pair: FilePair) -> tuple[str, ...]:
         """The files that a pair gets beside `files`, if it has an image without masks."""
-        return OBJECT_FILES * finds_objects(self.settings, len(pair.a.labels), len(pair.b.labels))
+        sides = zip("ab", (pair.a, pair.b))
+        bare = [f"objects_{side}.tif" for side, source in sides if source.kind in ("points", "shapes")]
+        files = tuple(file for file in OBJECT_FILES if file not in bare)
+        return files * finds_objects(self.settings, len(pair.a.labels), len(pair.b.labels))
 
 
 def match_pair(pair: FilePair, job: JobOptions) -> Matching:
     """Read both sides and match them. The result's metadata says where they come from."""
     for side, source in zip("AB", (pair.a, pair.b)):
         if not source.paths:
-            raise ValueError(f"There is nothing for {side}: give an image, masks, or both.")
+            raise ValueError(
+                f"There is nothing for {side}: give an image, masks, centres, polygons or footprints."
+            )
     if job.object_size and (pair.a.labels or pair.b.labels or job.settings.method != "layout"):
         raise ValueError("--object-size is for two images of one specimen, without masks.")
     (a, about_a), (b, about_b) = in_threads(lambda source: source.load(job.settings), (pair.a, pair.b))
@@ -95,7 +108,13 @@ def match_pair(pair: FilePair, job: JobOptions) -> Matching:
     model = model_for_regions(job.model, settings, a.n_masks, b.n_masks)
     landmarks = read_landmarks(pair.landmarks, Matching(a, b, metadata=metadata)) if pair.landmarks else None
     found = match(
-        a, b, settings=settings, model=model, pinned=pair.pinned, rejected=pair.rejected, landmarks=landmarks
+        a,
+        b,
+        settings=settings,
+        model=model,
+        pinned=ids_in(pair.pinned, a, b),
+        rejected=ids_in(pair.rejected, a, b),
+        landmarks=landmarks,
     )
     return replace(found, metadata=metadata)
 

@@ -7,6 +7,7 @@ from scipy import sparse
 from ..matching.result import KINDS, Matching
 from ..registration.mapping import DisplacementField, Mapping
 from ..registration.overlap import shared_pixels
+from ..registration.painting import painted_pair, regridded
 
 OUTCOMES = dict(zip(KINDS, ("same", "split", "merged", "recut", "missed", "extra")))
 
@@ -41,27 +42,40 @@ def compare(matching: Matching) -> pd.DataFrame:
 
 
 def _overlaps(matching: Matching, rows: pd.DataFrame) -> np.ndarray:
-    """Each match's intersection over union, in A's pixels."""
-    a, b, mapping = matching.tree_a, matching.tree_b, matching.mapping
-    count = rows["match_id"].nunique()
-    if a.ndim != b.ndim or (mapping is None and a.shape != b.shape):
+    """Each match's intersection over union, in A's pixels. Polygons are painted, and centres have none."""
+    given, mapping, count = (matching.tree_a, matching.tree_b), matching.mapping, rows["match_id"].nunique()
+    if given[0].ndim != given[1].ndim:
         return np.full(count, np.nan)
-    field = DisplacementField.from_affine(np.eye(a.ndim + 1))
+    a, b = painted_pair(*given)
+    one_grid = given[0].shape == given[1].shape or any(tree.is_coordinates for tree in given)
+    if not (a.has_pixels and b.has_pixels and (mapping or one_grid)):
+        return np.full(count, np.nan)
     # On one image, a fitted map would hide part of the very disagreement that is being measured.
-    if mapping is not None and not _in_place(mapping, np.median(a.leaf_moments.pixels) ** (1 / a.ndim) / 2):
-        field = mapping.forward
+    radius = np.median(given[0].leaf_moments.pixels) ** (1 / a.ndim) / 2
+    if mapping is None or (one_grid and _in_place(mapping, radius)):
+        same, none = DisplacementField.from_affine(np.eye(a.ndim + 1)), np.empty((0, a.ndim))
+        mapping = Mapping(same, same, none, none, a.shape, b.shape, a.spacing, b.spacing)
+    field = _from_the_corner(regridded(mapping, given, (a, b)).forward, a.shape)
     shared = shared_pixels(a, b, field)
     leaves = []
     for tree, column in ((a, "node_a"), (b, "node_b")):
         match, node = rows.loc[rows[column] >= 0, ["match_id", column]].drop_duplicates().to_numpy().T
-        leaves.append(
-            sparse.csr_array((np.ones(len(node)), (match - 1, node)), (count, len(tree))) @ tree.members
-        )
+        owned = sparse.csr_array((np.ones(len(node)), (match - 1, node)), (count, len(tree)))
+        leaves.append((owned @ tree.members).sign())
     both = (leaves[0] @ shared * leaves[1]).sum(1)
     size_a, size_b = leaves[0] @ a.leaf_moments.pixels, leaves[1] @ shared.sum(0)
     return np.where((size_a > 0) & (size_b > 0), both / np.maximum(size_a + size_b - both, 1), np.nan)
 
 
+def _from_the_corner(field: DisplacementField, shape: tuple[int, ...]) -> DisplacementField:
+    """The same map on a grid that starts at the first pixel, as `shared_pixels` needs it."""
+    if not (np.any(field.origin) and field.offsets.any()):
+        return field
+    knots = np.moveaxis(np.indices((shape // field.step).astype(int) + 2), 0, -1) * field.step
+    offsets = field._replace(affine=0 * field.affine)(knots.reshape(-1, len(shape))).reshape(knots.shape)
+    return DisplacementField(field.affine, field.step, offsets)
+
+
 def _in_place(mapping: Mapping, tolerance: float) -> bool:
     moved = np.linalg.norm(mapping.points_a - mapping.points_b, axis=1)
-    return mapping.shape_a == mapping.shape_b and not (len(moved) and np.median(moved) > tolerance)
+    return not (len(moved) and np.median(moved) > tolerance)

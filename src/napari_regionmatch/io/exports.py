@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from functools import partial
+from math import prod
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from ..matching.storage import RESULT
 from ..progress import report
 from ..registration.mapping import Mapping
 from ..settings import suggestion
+from ..tree.inputs import MAX_PIXELS
 from ..tree.tree import Tree
 from .comparison import compare
 from .geff import write_geff
@@ -25,7 +27,7 @@ from .outputs import OBJECTS, ResultFolder
 from .pictures import overview, write_picture
 from .report import write_report
 from .rois import write_geojson, write_rois
-from .tables import write_table
+from .tables import write_table, write_workbook
 from .tiffs import write_labels, write_tiff
 
 OBJECT_TABLE = "object_matches.csv"
@@ -39,7 +41,7 @@ def renumbered_b(matching: Matching, level: int = -1) -> np.ndarray:
     """B's mask with A's ids.
 
     The parts of a split all take their source's id. An object with several partners takes the id of the
-    surest. Objects that are only in B get new ids, above A's.
+    surest. Objects that are only in B get new ids, above A's. For ids that are text, A's row numbers stand.
     """
     a, b = matching.tree_a, matching.tree_b
     if not (a.n_masks and b.n_masks):
@@ -68,10 +70,36 @@ def warped_b(matching: Matching) -> np.ndarray:
 
 def resampled(tree: Tree, mapping: Mapping) -> np.ndarray:
     """A tree's image, or else its finest mask, on the pixels that `mapping` leads to."""
+    if not tree.has_pixels:
+        raise ValueError(
+            "Centres and polygons have no pixels to warp. The export `centres` has their places."
+        )
+    if prod(mapping.shape_b) > MAX_PIXELS:
+        raise ValueError(f"An image of the shape {mapping.shape_b} would be too large.")
     if tree.image is None:
         return mapping.warp(label_image(tree, tree.labels))
     image = tree.image[..., 0] if tree.image.shape[-1] == 1 else tree.image
     return mapping.warp(image, order=int(image.dtype != bool))
+
+
+def mapped_centres(tree: Tree, nodes: np.ndarray, mapping: Mapping) -> dict[str, np.ndarray]:
+    """The columns z, y and x of where `mapping` puts these nodes' centres, in the other side's units."""
+    places = mapping(tree.moments.centroid[nodes] / tree.spacing) * mapping.spacing_b
+    return dict(zip("zyx"[-places.shape[1] :], places.T))
+
+
+def _write_centres(matching: Matching, path: Path) -> None:
+    rows, mapping, sides = matching.table(nodes=True), matching.required_mapping(), []
+    for side, tree, way in (("a", matching.tree_a, mapping), ("b", matching.tree_b, mapping.inverse)):
+        own = rows[rows[f"node_{side}"] >= 0].drop_duplicates(f"node_{side}")
+        nodes, other = own[f"node_{side}"].to_numpy(), "ab".replace(side, "")
+        columns = {"side": side, "label": own[f"label_{side}"].astype("string"), "level": own["level"]}
+        columns |= dict(
+            zip((f"{axis}_{side}" for axis in "zyx"[-tree.ndim :]), tree.moments.centroid[nodes].T)
+        )
+        columns |= {f"{axis}_{other}": values for axis, values in mapped_centres(tree, nodes, way).items()}
+        sides.append(pd.DataFrame(columns))
+    write_table(path, pd.concat(sides))
 
 
 def _write_masks(matching: Matching, path: Path) -> None:
@@ -92,9 +120,9 @@ def _write_graph(matching: Matching, path: Path) -> None:
     for time, (side, tree) in enumerate((("a", matching.tree_a), ("b", matching.tree_b))):
         own = rows[rows[f"node_{side}"] >= 0].drop_duplicates(f"node_{side}")
         nodes = own[f"node_{side}"].to_numpy()
-        table = measurements(tree, nodes)
+        table = measurements(tree, nodes, listed=False)
         table = table.assign(
-            t=time, label=tree.labels[nodes], **{c: own[c].array for c in ("match_id", "level")}
+            t=time, label=own[f"label_{side}"].array, **{c: own[c].array for c in ("match_id", "level")}
         )
         if matching.unmatched is not None:
             table["unmatched"] = matching.unmatched[time][nodes]
@@ -118,6 +146,11 @@ EXPORTS = {
     "table": Export(
         "matches.csv", "Links and measurements", lambda found, path: write_table(path, measured_table(found))
     ),
+    "excel": Export(
+        "matches.xlsx",
+        "The links for Excel, with ids that stay text",
+        lambda found, path: write_workbook(path, found.table()),
+    ),
     "overview": Export(
         "overview.png", "A picture of the matches", lambda found, path: write_picture(path, overview(found))
     ),
@@ -129,6 +162,7 @@ EXPORTS = {
     ),
     "masks": Export("labels_b_renumbered.tif", "B's masks with A's ids", _write_masks),
     "warped": Export("b_on_a.tif", "B warped onto A", _write_warped),
+    "centres": Export("centres.csv", "Every object's centre, on A and on B", _write_centres),
     "affine": Export("affine.json", "The best affine from A to B", write_affine),
     "landmarks": Export("landmarks.csv", "BigWarp landmarks, with B moving", write_landmarks),
     "rois-a": Export("rois_a.zip", "ImageJ ROIs of A", partial(write_rois, side="a")),
@@ -168,7 +202,8 @@ def _write_objects(objects: Objects, folder: Path, *, saved: bool) -> None:
     write_table(folder / OBJECT_TABLE, objects.table)
     for side, tree in zip("ab", (found.tree_a, found.tree_b)):
         unit = found.metadata.get(f"unit_{side}", "")
-        write_labels(folder / f"objects_{side}.tif", label_image(tree, tree.labels), tree.spacing, unit)
+        if tree.has_pixels:
+            write_labels(folder / f"objects_{side}.tif", label_image(tree, tree.labels), tree.spacing, unit)
 
 
 def export_names(typed: Iterable[str]) -> list[str]:

@@ -18,7 +18,9 @@ def write_geff(path: FilePath, nodes: pd.DataFrame, edges: pd.DataFrame, unit: s
     """
     import zarr
 
+    labels = nodes["label"]
     nodes = nodes.select_dtypes("number").filter(regex="^(?!.*intensity)")  # images may differ in channels
+    nodes = nodes.assign(label=labels.array)
     axes: list[dict[str, Any]] = [{"name": "t", "type": "time", "unit": "frame"}]
     axes += [{"name": name, "type": "space", "unit": _UNITS.get(unit)} for name in "zyx" if name in nodes]
     about: dict[str, Any] = {"geff_version": "1.0", "directed": True, "axes": axes}
@@ -32,9 +34,10 @@ def write_geff(path: FilePath, nodes: pd.DataFrame, edges: pd.DataFrame, unit: s
             ("edge", edges[ends], edges.drop(columns=ends)),
         ):
             store.create_array(f"{kind}s/ids", data=ids.to_numpy(np.uint64))
-            for name, values in table.items():
-                store.create_array(f"{kind}s/props/{name}/values", data=values.to_numpy())
-            about[f"{kind}_props_metadata"] = {
-                name: {"identifier": name, "dtype": str(dtype)} for name, dtype in table.dtypes.items()
-            }
+            about[f"{kind}_props_metadata"] = described = {}
+            for name, column in table.items():
+                text = column.dtype.kind == "O"
+                values = column.to_numpy(object).astype(str) if text else column.to_numpy()
+                store.create_array(f"{kind}s/props/{name}/values", data=values)
+                described[name] = {"identifier": name, "dtype": "str" if text else str(values.dtype)}
         store.attrs["geff"] = about

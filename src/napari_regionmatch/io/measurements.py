@@ -62,20 +62,28 @@ def measurements(
     *,
     name: str = "",
     as_typed: bool = False,
+    listed: bool = True,
 ) -> pd.DataFrame:
-    """One row for each of `nodes`, indexed by node. `name` picks this image's rows out of `own`."""
+    """One row for each of `nodes`, indexed by node. `name` picks this image's rows out of `own`.
+
+    With `listed`, the measurements that came with the tree are given too.
+    """
     moments = tree.moments[nodes]
-    # The axes of the ellipse, or ellipsoid, with the same second moments.
-    axes = 2 * np.sqrt((tree.ndim + 2) * np.linalg.eigvalsh(moments.covariance).clip(0))
-    columns = {"area" if tree.ndim == 2 else "volume": moments.area}
+    columns = {} if tree.known == "centres" else {"area" if tree.ndim == 2 else "volume": moments.area}
     columns |= dict(zip("zyx"[-tree.ndim :], moments.centroid.T))
-    columns |= {"length": axes[:, -1], "width": axes[:, 0]}
+    if tree.known == "shapes":  # the axes of the ellipse, or ellipsoid, with the same second moments
+        axes = 2 * np.sqrt((tree.ndim + 2) * np.linalg.eigvalsh(moments.covariance).clip(0))
+        columns |= {"length": axes[:, -1], "width": axes[:, 0]}
     count = moments.mean.shape[1]
     numbered = {f"_{k}" if count > 1 else "": k for k in range(count)}
     table = pd.DataFrame(columns | _intensities(moments, numbered), nodes)
     table["unit"] = unit or ("px" if set(tree.spacing) == {1} else "")
-    if own is not None:
-        joined = rows_by_node(tree, own, id_column, name, as_typed)
+    if tree.is_coordinates and unit in ("", "px"):  # a table seldom says what its coordinates count
+        table["unit"] = ""
+    users = [] if own is None else [rows_by_node(tree, own, id_column, name, as_typed)]
+    if listed and tree.measurements is not None:  # of two columns with one name, the table's is as typed
+        users.insert(0, tree.measurements.drop(columns=users[0].columns if users else [], errors="ignore"))
+    for joined in users:
         taken = {*table.columns, *_RESERVED}
         free = {c: _unused(c, {*taken, *joined.columns}, "own_{}") for c in joined if c in taken}
         table = table.join(joined.rename(columns=free))

@@ -24,6 +24,7 @@ from .tables import (
 OwnTable: TypeAlias = FilePath | pd.DataFrame | None
 
 ID_COLUMNS = ("label", "id", "label_id", "object_id", "cell_id", "ObjectNumber", "mask_id", "roi_id")
+_TEXT_ID_COLUMNS = ("EntityID", "cell", "barcode", "name", "index")
 
 # An id, or the name that our ROIs and GeoJSON give it, alone or in Fiji's label "image:ROI:slice".
 _ID = (
@@ -45,6 +46,8 @@ def rows_by_node(
     name = "the table" if isinstance(own, pd.DataFrame) else own
     if not tree.n_masks:
         raise ValueError(f"Cannot join {name}: its side has no masks, and so no object ids.")
+    if tree.names is not None:
+        return _rows_by_name(tree, own, id_column, as_typed)
     wanted = [id_column] if id_column else list(ID_COLUMNS)
     table = _read(own, wanted + ["level"] * (tree.n_masks > 1))
     column, keys = _keys(table, wanted, chosen=bool(id_column))
@@ -63,11 +66,29 @@ def rows_by_node(
     nodes = _nodes(tree, whole_numbers(keys, "level"), ids, name)
 
     values = table.loc[keys.index].drop(columns=[column, "level"] if by_level else column)
+    return _typed(values, own, as_typed)[nodes >= 0].set_axis(nodes[nodes >= 0])
+
+
+def _rows_by_name(
+    tree: Tree, own: FilePath | pd.DataFrame, id_column: str | None, as_typed: bool
+) -> pd.DataFrame:
+    """For ids that are text, the column is the one that holds most of them."""
+    wanted = [id_column] if id_column else [*ID_COLUMNS, *_TEXT_ID_COLUMNS]
+    table, objects = _read(own, wanted), np.flatnonzero(tree.mask_index >= 0)
+    names, path = pd.Index(tree.ids_of(objects).astype(str)), table.attrs["path"]
+    found = {name: names.get_indexer(_text(table[name])) for name in [*wanted, ROW_NUMBERS] if name in table}
+    if not found:
+        raise ValueError(f"No ids were found in {path}. {_HINT}")
+    column = max(found, key=lambda name: (found[name] >= 0).sum())
+    ids, nodes = _text(table[column]).to_numpy(), np.append(objects, -1)[found[column]]
+    _check_ids(ids, pd.Index(ids).duplicated() & (ids != ""), (nodes < 0) & (ids != ""), path)
+    return _typed(table.drop(columns=column), own, as_typed)[nodes >= 0].set_axis(nodes[nodes >= 0])
+
+
+def _typed(values: pd.DataFrame, own: FilePath | pd.DataFrame, as_typed: bool) -> pd.DataFrame:
     if isinstance(own, pd.DataFrame):
-        values = values.astype("string") if as_typed else values.convert_dtypes()
-    else:
-        values = with_numbers(values, as_typed)
-    return values[nodes >= 0].set_axis(nodes[nodes >= 0])
+        return values.astype("string") if as_typed else values.convert_dtypes()
+    return with_numbers(values, as_typed)
 
 
 def _read(own: FilePath | pd.DataFrame, wanted: list[str]) -> pd.DataFrame:
@@ -126,19 +147,23 @@ def _of_image(table: pd.DataFrame, titles: pd.Series, image: str) -> pd.Series:
 def _nodes(tree: Tree, levels: np.ndarray, ids: np.ndarray, name: FilePath) -> np.ndarray:
     """The node of each id, or -1 for the background and for the few that the mask may lack."""
     keys = pd.MultiIndex.from_arrays([levels, ids])
-    if keys.has_duplicates:
-        raise ValueError(
-            f"The id {ids[keys.duplicated()][0]} comes twice in {name}. It needs one row for each object of "
-            "one image. If another column holds the ids, name it with --id-column."
-        )
     objects = np.flatnonzero(tree.mask_index >= 0)
     found = pd.MultiIndex.from_arrays([tree.mask_index[objects], tree.labels[objects]]).get_indexer(keys)
-    if len(unknown := ids[(found < 0) & (ids != 0)]):
+    _check_ids(ids, keys.duplicated(), (found < 0) & (ids != 0), name)
+    return np.append(objects, -1)[found]
+
+
+def _check_ids(ids: np.ndarray, repeated: np.ndarray, strange: np.ndarray, name: FilePath) -> None:
+    if repeated.any():
+        raise ValueError(
+            f"The id {ids[repeated][0]} comes twice in {name}. It needs one row for each object of "
+            "one image. If another column holds the ids, name it with --id-column."
+        )
+    if len(unknown := ids[strange]):
         problem = f"{len(unknown)} of the {len(ids)} ids in {name} are not in its mask, such as {unknown[0]}"
         if len(unknown) > _MOST_UNKNOWN * len(ids):
             raise ValueError(f"{problem}. Was it measured on another mask, or is --id-column needed?")
-        warnings.warn(f"{problem}. Those rows are left out.", stacklevel=5)
-    return np.append(objects, -1)[found]
+        warnings.warn(f"{problem}. Those rows are left out.", stacklevel=6)
 
 
 def _text(column: pd.Series) -> pd.Series:

@@ -1,18 +1,23 @@
 """Small pictures of trees and matches, drawn without a display."""
 
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cached_property, reduce
 from io import BytesIO
+from math import prod
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
-from scipy import ndimage as ndi
 
 from .._files import FilePath, atomic
+from .._kernels import in_threads
 from ..layers.colours import CLEAR, PALETTE, UNMATCHED, match_colours
+from ..layers.coordinates import Discs
 from ..matching.result import Matching
+from ..registration.resampling import resampled
+from ..registration.transforms import Affine
 from ..tree.levels import levels
-from ..tree.tree import Tree
+from ..tree.tree import Tree, ranges
 
 PANEL = 640  # the longer side of each panel, in pixels
 _GAP, _LINE, _LETTER = 12, 24, 8  # pixels between panels, of a line's height and of a letter's width
@@ -22,15 +27,22 @@ _CONTRAST = 0.005, 0.998  # the quantiles that become black and white
 _BRIGHT_FIELD = 0.6  # the median brightness past which objects are dark on light
 DARK, _LIGHT = (24, 24, 28), (232, 232, 232)
 
+Views = tuple["Projection", "Projection"]
+
 
 class Projection:
-    """A tree's pixels, sampled to fit a panel. A volume is seen along its first axis."""
+    """A tree's pixels, or else its polygons or discs, on a panel. A volume is seen along its first axis.
+
+    `to_panel` takes rows and columns of the tree to those of the panel.
+    """
 
     def __init__(self, tree: Tree, size: int = PANEL) -> None:
         self.tree = tree
-        extent = np.multiply(tree.shape, tree.spacing)[-2:]
+        low, high = tree.bounds[:, -2:]
+        extent = (high - low) * tree.spacing[-2:]
         counts = np.maximum(np.rint(size * extent / extent.max()).astype(int), 1)
-        self.zoom = counts / tree.shape[-2:]
+        self.shape, self.zoom = tuple(counts.tolist()), counts / (high - low)
+        self.to_panel = Affine.through(np.diag(self.zoom), low, np.full(2, -0.5))
         self.rows, self.columns = (((np.arange(n) + 0.5) / z).astype(int) for n, z in zip(counts, self.zoom))
         depth = tree.shape[0]
         # The regions of an image alone fill the volume, so only a section can show them.
@@ -39,70 +51,128 @@ class Projection:
         )
         self.planes = planes if tree.ndim == 3 else None
 
-    def sample(self, array: np.ndarray) -> np.ndarray:
-        """(planes, rows, columns, ...)"""
-        return array[self.planes][:, self.rows[:, None], self.columns]
-
     def backdrop(self) -> np.ndarray:
-        """RGB from 0 to 1: the image, or the masks in grey."""
-        if self.tree.image is None:
-            inside = self.sample(self.tree.leaves)
-            return np.repeat(_MASK_GREY * (self.tree.objects >= 0).mean(1)[inside].max(0)[..., None], 3, 2)
-        image = np.fmax.reduce(self.sample(self.tree.image)).astype(np.float32)
-        if image.shape[-1] in (3, 4) and self.tree.image.dtype == np.uint8:
-            return stretched(image[..., :3])
-        grey = stretched(np.mean([stretched(channel) for channel in np.moveaxis(image, -1, 0)], 0))
-        return np.repeat(grey[..., None], 3, 2)
+        """RGB from 0 to 1: the image, or the objects in grey."""
+        return np.broadcast_to(self._backdrop, (*self.shape, 3))
 
     def painted(self, nodes: np.ndarray, colours: np.ndarray, fill: float = 0.35) -> np.ndarray:
         """The backdrop with `nodes` filled and outlined in RGBA colours. Small nodes lie on top."""
         order = np.argsort(-self.tree.moments.pixels[nodes], kind="stable")
-        members = self.tree.members[nodes[order]].tocoo()
-        top = np.zeros(self.tree.n_leaves, np.int64)
-        np.maximum.at(top, members.col, members.row + 1)
-        owners = top[self.sample(self.tree.leaves)].max(0)
+        owners = self._last_of(nodes[order])
         edge = np.zeros(owners.shape, bool)
         edge[1:] |= owners[1:] > owners[:-1]
         edge[:-1] |= owners[:-1] > owners[1:]
         edge[:, 1:] |= owners[:, 1:] > owners[:, :-1]
         edge[:, :-1] |= owners[:, :-1] > owners[:, 1:]
-        paint = np.r_[PALETTE[[CLEAR]], colours[order]].astype(np.float32)[owners]
-        cover = (
-            paint[..., 3:]
-            * np.where(edge, 1, fill if self.tree.image is not None else _MASK_COVER)[..., None]
+        paint = np.r_[PALETTE[[CLEAR]], colours[order]].astype(np.float32).repeat(2, 0)  # inside, and edge
+        paint[::2, 3] *= fill if self.tree.image is not None else _MASK_COVER
+        shades = 2 * owners + edge
+        picture = (paint[:, :3] * paint[:, 3:]).take(shades, 0)
+        picture += (1 - paint[:, 3:]).take(shades, 0) * self._backdrop
+        return picture
+
+    def bright_on_dark(self) -> np.ndarray:
+        """The backdrop in grey, with its full contrast."""
+        grey = stretched(self._backdrop.mean(2))
+        return 1 - grey if self.tree.image is not None and np.median(grey[::3, ::3]) > _BRIGHT_FIELD else grey
+
+    @cached_property
+    def _backdrop(self) -> np.ndarray:
+        """With three channels or one."""
+        tree = self.tree
+        if not tree.has_pixels:
+            return (
+                np.float32(_MASK_GREY) * (self._last_of(np.flatnonzero(tree.mask_index >= 0)) > 0)[..., None]
+            )
+        if tree.image is None:
+            greys = (_MASK_GREY * (tree.objects >= 0).mean(1)).astype(np.float32)
+            return self._highest(tree.leaves, greys.take)[..., None]
+        image = self._highest(tree.image).astype(np.float32)
+        if image.shape[-1] in (3, 4) and tree.image.dtype == np.uint8:
+            return stretched(image[..., :3])
+        return stretched(np.mean([stretched(channel) for channel in np.moveaxis(image, -1, 0)], 0))[..., None]
+
+    def _last_of(self, nodes: np.ndarray) -> np.ndarray:
+        """For each pixel of the panel, the place from 1 of the last of `nodes` that shows there, or 0."""
+        if self.tree.has_pixels:
+            members, top = self.tree.members[nodes].tocoo(), np.zeros(self.tree.n_leaves, np.int32)
+            np.maximum.at(top, members.col, members.row.astype(np.int32) + 1)
+            return self._highest(self.tree.leaves, top.take)
+        (holders, pixels), top = self._covered(nodes), np.zeros(prod(self.shape), np.intp)
+        np.maximum.at(top, pixels, holders + 1)
+        return top.reshape(self.shape)
+
+    def _highest(
+        self, array: np.ndarray, values: Callable[[np.ndarray], np.ndarray] = np.asarray
+    ) -> np.ndarray:
+        """The highest of the `values` of the pixels behind each of the panel's. Each is read only once."""
+        (rows, down), (columns, across) = (
+            np.unique(x, return_inverse=True) for x in (self.rows, self.columns)
         )
-        return cover * paint[..., :3] + (1 - cover) * self.backdrop()
+        planes = (values(plane.take(rows, 0).take(columns, 1)) for plane in array[self.planes])
+        return reduce(np.fmax, planes).take(down, 0).take(across, 1)
+
+    def _covered(self, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Positions among `nodes`, each with a pixel of the panel that it covers. All cover their centre."""
+        discs, last = Discs(self.tree), np.subtract(self.shape, 1)
+        y, x = np.rint(self.to_panel(discs.centres[nodes, -2:])).clip(0, last).astype(np.intp).T
+        radii = discs.radii[nodes, -1] * self.zoom[1]
+        if self.tree.polygons is not None and radii.max(initial=0) > 1:
+            from ..tree.polygons import covered_pixels  # shapely is slow to import
+
+            first = self.tree.bounds[0] + 0.5 / self.zoom
+            inside = covered_pixels(self.tree.polygons[nodes], first, 1 / self.zoom, self.shape).tocoo()
+            return np.r_[0 : len(nodes), inside.row], np.r_[y * self.shape[1] + x, inside.col]
+        holders, rows = _within(y, radii, last[0])
+        reaches = np.sqrt(radii[holders] ** 2 - (rows - y[holders]) ** 2)
+        runs, columns = _within(x[holders], reaches, last[1])
+        return holders[runs], rows[runs] * self.shape[1] + columns
+
+
+def _within(middles: np.ndarray, reaches: np.ndarray, last: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each whole number from 0 to `last` within reach of one of the middles, after that middle's position."""
+    low, high = ((middles + sign * reaches.astype(np.intp)).clip(0, last) for sign in (-1, 1))
+    return np.repeat(np.arange(len(middles)), high - low + 1), ranges(low, high - low + 1)
 
 
 def stretched(values: np.ndarray) -> np.ndarray:
     """Values from 0 to 1, with the few darkest and brightest clipped."""
     finite = values[::3, ::3][np.isfinite(values[::3, ::3])]
-    low, high = np.quantile(finite, _CONTRAST) if len(finite) else (0, 1)
+    low, high = np.quantile(finite, _CONTRAST).tolist() if len(finite) else (0, 1)
+    high = high if high > low else float(finite.max())  # a few small objects on empty ground
     return np.nan_to_num((values - low) / (high - low or 1)).clip(0, 1)
 
 
-def side_panels(matching: Matching, colours: np.ndarray) -> list[tuple[str, np.ndarray]]:
+def projections(matching: Matching) -> Views:
+    """Of A and of B, for several pictures to share."""
+    return Projection(matching.tree_a), Projection(matching.tree_b)
+
+
+def side_panels(matching: Matching, colours: np.ndarray, views: Views) -> list[tuple[str, np.ndarray]]:
     """Captions and pictures of A and B, with an RGBA colour for each row of the table."""
-    table, panels = matching.table(nodes=True), []
-    for side, tree in (("a", matching.tree_a), ("b", matching.tree_b)):
+    table = matching.table(nodes=True)
+
+    def panel(side: str, view: Projection) -> tuple[str, np.ndarray]:
         nodes, rows = np.unique(table[f"node_{side}"], return_index=True)
-        picture = Projection(tree).painted(nodes[nodes >= 0], colours[rows[nodes >= 0]])
         name = matching.metadata.get(f"name_{side}")
-        panels.append((side.upper() + (f": {name}" if name else ""), picture))
-    return panels
+        picture = view.painted(nodes[nodes >= 0], colours[rows[nodes >= 0]])
+        return side.upper() + (f": {name}" if name else ""), picture
+
+    return in_threads(panel, "ab", views)
 
 
-def match_panels(matching: Matching) -> list[tuple[str, np.ndarray]]:
+def match_panels(matching: Matching, views: Views | None = None) -> list[tuple[str, np.ndarray]]:
     """Captions and pictures: A and B in their matches' colours, and B laid on A."""
-    panels = side_panels(matching, match_colours(matching.table(nodes=True)))
-    if matching.mapping is not None and matching.mapping.tilt is not None:
+    a, b = views = views or projections(matching)
+    panels, mapping = (
+        side_panels(matching, match_colours(matching.table(nodes=True)), views),
+        matching.mapping,
+    )
+    if mapping is not None and mapping.tilt is not None and a.tree.has_pixels and b.tree.has_pixels:
         panels.append(_section_panel(matching))
-    elif matching.mapping is not None and matching.tree_a.ndim == 2:
-        a, b = views = Projection(matching.tree_a), Projection(matching.tree_b)
-        points = np.stack(np.meshgrid(a.rows, a.columns, indexing="ij"), -1)
-        places = (matching.mapping(points.reshape(-1, 2)) + 0.5) * b.zoom - 0.5
-        fixed, moving = (_bright_on_dark(view) for view in views)
-        moved = ndi.map_coordinates(moving, places.T, order=1).reshape(fixed.shape)
+    elif mapping is not None and a.tree.ndim == b.tree.ndim == 2:
+        fixed, field = a.bright_on_dark(), mapping.forward.between(a.to_panel.matrix, b.to_panel.matrix)
+        moved = resampled(b.bright_on_dark(), field, a.shape)
         panels.append(("B (green) laid on A (magenta)", np.stack([fixed, moved, fixed], -1)))
     return panels
 
@@ -124,13 +194,8 @@ def _section_panel(matching: Matching) -> tuple[str, np.ndarray]:
     else:
         moved = stretched(stack.image[at].mean(-1))
         moved = 1 - moved if np.median(moved) > _BRIGHT_FIELD else moved
-    fixed = _bright_on_dark(view)
+    fixed = view.bright_on_dark()
     return f"{other}'s section (green) laid on {name} (magenta)", np.stack([fixed, moved * seen, fixed], -1)
-
-
-def _bright_on_dark(view: Projection) -> np.ndarray:
-    grey = stretched(view.backdrop().mean(2))
-    return 1 - grey if view.tree.image is not None and np.median(grey) > _BRIGHT_FIELD else grey
 
 
 def overview(matching: Matching) -> Image.Image:

@@ -12,7 +12,7 @@ from .._files import FilePath, write_text
 from ..matching.result import Matching
 from ..settings import Settings
 from .comparison import OUTCOMES, compare
-from .pictures import as_image, match_panels, png, side_panels
+from .pictures import Views, as_image, match_panels, png, projections, side_panels
 
 _DOUBTS = 10  # rows in each list of the least sure
 _RANGES = {"under 0.5": 0, "0.5 to 0.8": 0.5, "0.8 to 0.95": 0.8, "0.95 and over": 0.95}
@@ -52,6 +52,7 @@ def write_report(matching: Matching, path: FilePath) -> None:
         "</section>"
         for heading, table in _tables(matching).items()
     )
+    views, has_objects = projections(matching), matching.tree_a.n_masks and matching.tree_b.n_masks
     defaults = asdict(Settings())
     changed = [f"{name}: {v}" for name, v in asdict(matching.settings).items() if v != defaults[name]]
     write_text(
@@ -62,8 +63,8 @@ def write_report(matching: Matching, path: FilePath) -> None:
 {cautions}
 <p>{escape(headline(matching))}
 Each match has one colour on both sides; unmatched objects are grey.</p>
-{_figures(match_panels(matching))}
-{_changes(matching) if matching.reliable and matching.tree_a.n_masks and matching.tree_b.n_masks else ""}
+{_figures(match_panels(matching, views))}
+{_changes(matching, views) if matching.reliable and has_objects else ""}
 {sections}
 <footer>napari-regionmatch {version("napari-regionmatch")}.
 Settings: {escape(", ".join(changed) or "defaults")}.
@@ -82,15 +83,15 @@ def _figures(panels: list[tuple[str, np.ndarray]]) -> str:
     return f"<div>{figures}</div>"
 
 
-def _changes(matching: Matching) -> str:
+def _changes(matching: Matching, views: Views) -> str:
     """Both sides again, coloured so that whatever is not the same stands out."""
-    rgba = {kind: np.array([*bytes.fromhex(code), 255]) / 255 for kind, code in zip(OUTCOMES, _KIND_COLOURS)}
-    colours = np.reshape([rgba[kind] for kind in matching.table()["kind"]], (-1, 4))
+    rgba = np.array([[*bytes.fromhex(code), 255] for code in _KIND_COLOURS]) / 255
+    colours = rgba[pd.Index(list(OUTCOMES)).get_indexer(matching.table()["kind"])]
     legend = " ".join(
         f'<span style="color: #{code}">■</span> {name}'
         for name, code in zip(OUTCOMES.values(), _KIND_COLOURS)
     )
-    return f"<h2>Where they differ</h2><p>{legend}</p>{_figures(side_panels(matching, colours))}"
+    return f"<h2>Where they differ</h2><p>{legend}</p>{_figures(side_panels(matching, colours, views))}"
 
 
 def _tables(matching: Matching) -> dict[str, pd.DataFrame]:

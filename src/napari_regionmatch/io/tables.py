@@ -3,6 +3,7 @@
 import csv
 import re
 import warnings
+from codecs import BOM_UTF8
 from collections.abc import Callable, Collection, Iterator, Sequence
 from datetime import datetime
 from itertools import islice
@@ -17,11 +18,14 @@ from .._text import read_text
 from ..settings import plain_name
 from .numerals import NUMBER, as_numbers, numerals, odd_cells, present
 from .summaries import summary_rows, without_summaries
+from .text_columns import Text, as_bytes, as_text, concatenated, decimals
 
 MAX_TABLE_BYTES = 2**31
 ROW_NUMBERS = "column 1"  # Fiji's have no header
 _FIJI_SUMMARY = ("Mean", "SD", "Min", "Max")
 _LINE = re.compile(r".*\n|.+")
+_ROWS_AT_ONCE = 2**16
+_EXCEL_ROWS, _EXCEL_WHOLE = 2**20, 10**15
 _TITLE_ROWS = 50  # how far down the header may be
 
 
@@ -161,12 +165,52 @@ def with_numbers(table: pd.DataFrame, as_typed: bool = False) -> pd.DataFrame:
 
 def write_table(path: FilePath, table: pd.DataFrame) -> None:
     """Write a CSV file that Excel decodes rightly, and in which no text can run as a formula."""
-    table = table.rename(columns=inert)
-    for name in table.columns[[dtype.kind == "O" for dtype in table.dtypes]]:
-        table[name] = table[name].map({text: inert(text) for text in table[name].dropna().unique()})
-    text = table.to_csv(index=False, float_format="%.10g", lineterminator="\n")
-    with atomic(path) as scratch:  # without a byte-order mark, Excel assumes the local code page
-        scratch.write_bytes(text.encode("ascii" if text.isascii() else "utf-8-sig"))
+    blocks = [as_bytes(_cells(table.columns.to_series()), ",") + b"\n"]
+    for start in range(0, len(table), _ROWS_AT_ONCE):
+        columns = (_cells(column) for _, column in table.iloc[start : start + _ROWS_AT_ONCE].items())
+        blocks.append(as_bytes(concatenated(*columns, between=","), "\n") + b"\n")
+    with atomic(path) as scratch, scratch.open("wb") as file:
+        # Without a byte-order mark, Excel assumes the local code page.
+        file.writelines(blocks if all(map(bytes.isascii, blocks)) else [BOM_UTF8, *blocks])
+
+
+def _cells(column: pd.Series) -> Text:
+    if column.dtype.kind == "f":
+        return decimals(column.to_numpy(float, na_value=np.nan))
+    if column.dtype.kind in "iu":
+        return as_text(column)
+    texts = column.astype("string[pyarrow]")
+    special = texts.str.contains(r'^[=+\-@\t\r]|[,"\n\r]').to_numpy(bool, na_value=False)
+    if special.any():
+        texts = texts.astype(object)
+        texts[special] = [_quoted(str(inert(text))) for text in texts[special]]
+    return as_text(texts)
+
+
+def _quoted(text: str) -> str:
+    return '"{}"'.format(text.replace('"', '""')) if re.search(r'[,"\n\r]', text) else text
+
+
+def write_workbook(path: FilePath, table: pd.DataFrame) -> None:
+    """Write an Excel file in which text stays text, be it 007, 3-4 or =A1. So do ids past 15 digits."""
+    from openpyxl import Workbook
+    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, WriteOnlyCell
+
+    def cell(value: Any) -> Any:
+        if not (isinstance(value, str) or (isinstance(value, int) and abs(value) >= _EXCEL_WHOLE)):
+            return value
+        text = WriteOnlyCell(sheet, ILLEGAL_CHARACTERS_RE.sub("\ufffd", str(value)))
+        text.data_type = "s"
+        return text
+
+    if len(table) >= _EXCEL_ROWS:
+        raise ValueError(f"Excel holds {_EXCEL_ROWS - 1:,} rows, and there are {len(table):,}.")
+    book = Workbook(write_only=True)
+    sheet = book.create_sheet("matches")
+    for row in [table.columns, *table.astype(object).to_numpy(na_value=None)]:
+        sheet.append(list(map(cell, row)))
+    with atomic(path) as scratch:
+        book.save(scratch)
 
 
 def inert(text: object) -> object:

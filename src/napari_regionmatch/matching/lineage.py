@@ -25,13 +25,14 @@ def lineage_table(matching: "Matching") -> pd.DataFrame:
         areas.append(np.bincount(matches[rows], tree.moments.area[nodes])[matches])
         cut |= np.bincount(matches, _at_border(tree)[linked])[matches] > 0
     units = {matching.metadata.get(f"unit_{side}") for side in "ab"}
+    comparable = len(units) == 1 and a.ndim == b.ndim and "centres" not in (a.known, b.known)
     table = pd.DataFrame(
         {
             "child": np.asarray(b.ids_of(links[:, 1])),
             "parent": np.asarray(a.ids_of(links[:, 0])),
             "confidence": matching.confidence,
             "daughters": np.bincount(links[:, 0])[links[:, 0]],
-            "growth": areas[1] / areas[0] if len(units) == 1 and a.ndim == b.ndim else np.nan,
+            "growth": areas[1] / areas[0] if comparable else np.nan,
             "at_border": cut,
             "level": b.mask_index[links[:, 1]].astype(np.int64),
             "node_a": links[:, 0],

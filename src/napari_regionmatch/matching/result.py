@@ -22,7 +22,7 @@ from .unmatched_patches import UnmatchedPatch, find_patches
 KINDS = ("one-to-one", "split", "merge", "many-to-many", "only-a", "only-b")
 UNDECIDED = 0.5  # the chance that an object has no partner, until its candidates are weighed
 
-Corrections = frozenset[tuple[str, int, int]]  # a field of `Matching`, with the labels in A and in B
+Corrections = frozenset[tuple[str, str, str]]  # a field of `Matching`, with the labels in A and in B
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -322,17 +322,19 @@ def fingerprints(matching: Matching) -> tuple[str, str, str]:
 
 def corrections(matching: Matching) -> Corrections:
     """The user's decisions, by label, so that those of two results can be compared."""
-    a, b = np.r_[matching.tree_a.labels, -1], np.r_[matching.tree_b.labels, -1]
+    a, b = matching.tree_a, matching.tree_b
     return frozenset(
-        (kind, int(a[node_a]), int(b[node_b]))
+        (kind, str(id_a), str(id_b))
         for kind in DECISIONS.values()
-        for node_a, node_b in getattr(matching, kind)
+        for id_a, id_b in zip(
+            a.ids_of(getattr(matching, kind)[:, 0]), b.ids_of(getattr(matching, kind)[:, 1])
+        )
     ) | landmark_corrections(matching.landmarks.shape[1])
 
 
 def landmark_corrections(count: int) -> Corrections:
     """Landmarks count by their numbers: a run that is given as many again loses none."""
-    return frozenset(("landmark", k, k) for k in range(count))
+    return frozenset(("landmark", str(k), "") for k in range(count))
 
 
 def swapped(found: Matching) -> Matching:

@@ -10,10 +10,11 @@ import pandas as pd
 
 from ..._files import FilePath
 from ...io.ctc import ctc_files, write_ctc
-from ...io.exports import resampled
+from ...io.exports import mapped_centres, resampled
 from ...io.formats import is_image, open_image
 from ...io.geff import write_geff
 from ...io.images import FilePart, named_axes
+from ...io.lists.centres import count_frames
 from ...io.outputs import ResultFolder, without_own_files
 from ...io.own_tables import OwnTable
 from ...io.pictures import PANEL, Projection, distinct_colours, sheet, write_picture
@@ -28,19 +29,29 @@ from .series import Series
 
 _PICTURED = 12
 SERIES = "series.regionmatch"
+_ALIGNED_CENTRES = "aligned_centres.csv"
 _FILES = ("objects.csv", "series.csv", "lineage.csv", "steps.csv", "tracks.geff", "overview.png")
 
 
 def series_inputs(
-    labels: list[Path], images: list[Path], tables: list[Path], part: FilePart, *, as_typed: bool = False
+    labels: list[Path],
+    images: list[Path],
+    tables: list[Path],
+    part: FilePart,
+    *,
+    as_typed: bool = False,
+    kind: str = "labels",
 ) -> tuple[list[FileSource], Sequence[Path | None]]:
-    """Each image's files and own table, from lists of files, from folders, or from a stack."""
+    """Each image's files and own table, from lists of files, from folders, or from a stack.
+
+    `kind` is as for `FileSource`.
+    """
     if not labels:
         return _images_alone(images, tables, part, as_typed)
     if len(labels) == 1 and labels[0].is_dir() and not is_image(labels[0]):
         if not all(len(paths) == 1 and paths[0].is_dir() for paths in (images, tables) if paths):
             raise ValueError("With a folder of masks, --images and --tables must each be one folder too.")
-        folders = Folders(next(iter(images), None), labels, next(iter(tables), None), part)
+        folders = Folders(next(iter(images), None), labels, next(iter(tables), None), part, kind=kind)
         named = folders.sources()
         names = [list(named)[k] for k in in_name_order(list(named))]
         return [named[name] for name in names], [folders.table(name) for name in names]
@@ -54,7 +65,7 @@ def series_inputs(
         labels, images, tables = ([paths[k] for k in order] if paths else [] for paths in lists)
     elif not as_typed:  # a table for each frame of a stack
         tables = [tables[k] for k in intended_order(tables)]
-    sources = [FileSource(image, (mask,), part) for image, mask in zip_longest(images, labels)]
+    sources = [FileSource(image, (mask,), part, kind=kind) for image, mask in zip_longest(images, labels)]
     return _frames(sources[0]) if len(sources) == 1 else sources, tables
 
 
@@ -83,6 +94,11 @@ def series_files(count: int, aligned: bool, ctc: bool) -> list[str]:
 
 def _frames(source: FileSource) -> list[FileSource]:
     """The time points of a stack or, if it has none, its planes."""
+    if source.is_list:
+        count = count_frames(source.labels[0], source.part) if source.kind == "points" else 1
+        if count < 2:
+            raise ValueError(f"A series needs several files, but {source.labels[0]} is of a single image.")
+        return [replace(source, part=replace(source.part, time=k)) for k in range(count)]
     file = open_image(source.paths[0], labels=source.image is None)
     axes = named_axes(file, replace(source.part, time=0), source.image is None)
     sizes = dict(zip(axes, file.levels[0].shape))
@@ -110,14 +126,15 @@ def write_series(
     tables : optional
         Your own measurements, one table for each image.
     aligned : bool
-        Also write every image and renumbered mask warped onto the first.
+        Also write every image and renumbered mask warped onto the first. Centres and polygons have no
+        masks, and are given as a table of their places on the first.
     ctc : bool
         Also write the folder `ctc`, in the format of the Cell Tracking Challenge.
 
     Returns
     -------
     list of str
-        Why any image could not be aligned.
+        Why any image could not be aligned, or any file could not be written.
     """
     objects = series.objects(tables, id_column, as_typed=True)
     out = ResultFolder.of(folder, [table for table in tables if isinstance(table, str | Path)])
@@ -125,13 +142,17 @@ def write_series(
     out.check(
         name for name in series_files(len(series.trees), aligned, ctc) if not (reopened and name == SERIES)
     )
-    with out.writing(["identities*/*.tif", "aligned_*/*.tif", "ctc/*"]) as scratch:
-        if ctc:
+    with out.writing(["identities*/*.tif", "aligned_*/*.tif", "ctc/*", _ALIGNED_CENTRES]) as scratch:
+        drawn = all(tree.has_pixels for tree in series.trees)
+        if ctc and drawn:
             write_ctc(scratch / "ctc", series.trees, *series.followed)
         if not reopened:
             series.save(scratch / SERIES)
         _write_overall(series, objects, scratch)
-        return _write_images(series, scratch, aligned)
+        problems = ["The Cell Tracking Challenge's format needs masks or footprints."] * (ctc and not drawn)
+        if aligned and not drawn:
+            write_table(scratch / _ALIGNED_CENTRES, _aligned_centres(series))
+        return problems + _write_images(series, scratch, aligned)
 
 
 def _write_overall(series: Series, objects: pd.DataFrame, folder: Path) -> None:
@@ -150,7 +171,7 @@ def _write_images(series: Series, folder: Path, aligned: bool) -> list[str]:
         report("Writing masks", k / len(series.trees))
         masks = {
             f"identities{f'_level{level}' * (level < tree.n_masks - 1)}": series.renumbered(k, level)
-            for level in range(tree.n_masks)
+            for level in range(tree.n_masks * tree.has_pixels)
         }
         for name, mask in masks.items():
             write_labels(folder / name / f"{k:03}.tif", mask, tree.spacing, series.unit)
@@ -161,6 +182,8 @@ def _write_images(series: Series, folder: Path, aligned: bool) -> list[str]:
         except ValueError as error:
             problems.append(str(error))
             continue
+        if not first.has_pixels:
+            continue
         for name, mask in masks.items():
             path = folder / f"aligned_{name}" / f"{k:03}.tif"
             write_labels(path, onto_first.warp(mask), first.spacing, series.unit)
@@ -168,6 +191,15 @@ def _write_images(series: Series, folder: Path, aligned: bool) -> list[str]:
             path = folder / "aligned_images" / f"{k:03}.tif"
             write_tiff(path, resampled(tree, onto_first), first.spacing, series.unit, series.channels_of(k))
     return problems
+
+
+def _aligned_centres(series: Series) -> pd.DataFrame:
+    parts = []
+    for k, own in series.followed[0].groupby("image"):
+        if k in series.mappings:
+            places = mapped_centres(series.trees[k], own["node"].to_numpy(), series.mappings[k].inverse)
+            parts.append(own[["identity", "image", "label"]].assign(**places))
+    return pd.concat(parts)
 
 
 def _steps(series: Series) -> pd.DataFrame:

@@ -46,6 +46,10 @@ def assign_identities(
         }
     )
     objects = objects[objects["level"] >= 0].sort_values(["level", "image", "label"])
+    if any(tree.names is not None for tree in trees):
+        ids = [pd.Series(tree.ids_of(np.arange(len(tree)))) for tree in trees]
+        kind = "string" if any(own.dtype.kind == "O" for own in ids) else np.int64
+        objects["label"] = pd.concat([own.astype(kind) for own in ids], ignore_index=True)
     same = np.where(before >= 0, before, graph.whole)
     chains = connected_components(sparse.coo_array((np.ones(len(nodes)), (nodes, same)), (len(nodes),) * 2))[
         1

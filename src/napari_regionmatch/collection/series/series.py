@@ -103,10 +103,9 @@ class Series:
         table = groups.agg(
             level=("level", "first"), images=("image", "size"), confidence=("confidence", "min")
         )
-        labels = self._wholes.astype({"label": "Int64"}).pivot(
-            index="identity", columns="image", values="label"
-        )
-        labels = labels.reindex(columns=range(len(self.trees))).astype("Int64").set_axis(self.names, axis=1)
+        kind = "string" if self._wholes["label"].dtype.kind == "O" else "Int64"
+        labels = self._wholes.astype({"label": kind}).pivot(index="identity", columns="image", values="label")
+        labels = labels.reindex(columns=range(len(self.trees))).astype(kind).set_axis(self.names, axis=1)
         return table.join(labels).reset_index()
 
     def objects(
@@ -179,7 +178,7 @@ class Series:
 
     def graph(self) -> tuple[pd.DataFrame, pd.DataFrame]:
         """The objects, each under a number of its own, and the `source` and `target` of their links."""
-        rows = self._measured((), None)
+        rows = self._measured((), None, listed=False)
         later = rows[rows["previous"] >= 0]
         edges = pd.DataFrame(
             {"source": later["previous"], "target": later.index, "confidence": later["confidence"]}
@@ -259,7 +258,7 @@ class Series:
         write_series_fields(path, {each.name: getattr(self, each.name) for each in fields(self)})
 
     def _measured(
-        self, tables: Sequence[OwnTable], id_column: str | None, as_typed: bool = False
+        self, tables: Sequence[OwnTable], id_column: str | None, as_typed: bool = False, listed: bool = True
     ) -> pd.DataFrame:
         if len(tables) not in (0, len(self.trees)):
             raise ValueError(
@@ -277,6 +276,7 @@ class Series:
                 self.channels_of(k),
                 name=self.names[k],
                 as_typed=as_typed,
+                listed=listed,
             )
             parts.append(
                 rows.join(measured.rename(columns={c: f"own_{c}" for c in rows}).set_axis(rows.index))

@@ -14,11 +14,11 @@ from ..formats.file import split_name
 from ..images import FilePart, given_spacing
 from .centres import TABLES, read_centres
 from .footprints import read_footprint_file
-from .polygons import read_polygons
+from .polygons import DRAWINGS, read_drawn_centres, read_polygons
 
 SUFFIXES = {
-    "points": (*TABLES, ".npy"),
-    "shapes": (".geojson", ".geojson.gz", ".json", ".zip", ".roi", *TABLES),
+    "points": (*TABLES, ".npy", *DRAWINGS),
+    "shapes": (*DRAWINGS, *TABLES),
     "footprints": (".npy", ".npz", ".mat", ".hdf5", ".h5", ".tif", ".tiff"),
 }
 """The files that each kind of list is read from, under its keyword of `build_tree`."""
@@ -52,8 +52,9 @@ def read_list(path: FilePath, kind: str, part: FilePart | None = None) -> Object
     file = existing(split_name(path)[0])
     if not list_suffix(file, kind):
         raise ValueError(f"{file} is not a file of {kind}. Those end in {', '.join(SUFFIXES[kind])}.")
+    drawn = kind == "points" and list_suffix(file, kind) in DRAWINGS
     try:
-        inputs, unit = _READERS[kind](path, part)
+        inputs, unit = read_drawn_centres(path, part) if drawn else _READERS[kind](path, part)
     except Exception as error:  # each library has its own errors for a damaged file
         if isinstance(error, ValueError) and str(file) in str(error):
             raise
@@ -67,7 +68,7 @@ def read_list(path: FilePath, kind: str, part: FilePart | None = None) -> Object
 
 
 def read_points(table: FilePath | pd.DataFrame, **part: Any) -> Tree:
-    """The tree of a table of centres, in 2D or 3D, from CSV, Excel or Parquet.
+    """The tree of a table of centres, in 2D or 3D, from CSV, Excel or Parquet; or of drawn points.
 
     The columns that CellProfiler, Fiji, QuPath, Xenium, MERSCOPE, scikit-image and napari give to
     coordinates, ids and sizes are known. All others become the tree's `measurements`.

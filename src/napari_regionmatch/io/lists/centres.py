@@ -40,7 +40,7 @@ def read_centres(source: Path | pd.DataFrame, part: FilePart) -> tuple[dict[str,
 
 def count_frames(path: Path, part: FilePart) -> int:
     """How many images or frames a table of centres covers."""
-    table = pd.DataFrame() if path.suffix.lower() == ".npy" else _table_of_centres(path, part)
+    table = _table_of_centres(path, part) if path.name.lower().endswith(TABLES) else pd.DataFrame()
     return table[column].nunique() if (column := frame_column(table)) else 1
 
 

@@ -1,4 +1,4 @@
-"""Polygons from GeoJSON, from ImageJ's ROIs, and from tables of vertices or geometries."""
+"""Polygons and points from GeoJSON, from ImageJ's ROIs, and from tables of vertices or geometries."""
 
 import json
 import warnings
@@ -10,11 +10,12 @@ import numpy as np
 import pandas as pd
 
 from ..._text import read_text
-from ...tree.columns import columns_named, id_columns, ids_and_measurements
+from ...tree.columns import centres_in, columns_named, id_columns, ids_and_measurements
 from ..images import FilePart
 from ..tables import NoHeader
-from .centres import TABLES, read_objects_table
+from .centres import read_objects_table
 
+DRAWINGS = (".geojson", ".geojson.gz", ".json", ".zip", ".roi")
 PIXEL_CENTRE = 0.5  # where ImageJ and QuPath put the centre of the first pixel, which for us is 0
 _OF_A_MATCH = ("match_id", "level", "confidence")  # what our own exports add to each object
 _OVAL_CORNERS = 64
@@ -25,24 +26,45 @@ def read_polygons(path: Path, part: FilePart) -> tuple[dict[str, Any], str]:
     """The keywords of `build_tree`, and the unit of the coordinates."""
     import shapely
 
-    if path.name.lower().endswith(TABLES):
-        table = _of_table(path, part.ids)
-    else:
-        table = _of_rois(path) if path.suffix.lower() in (".zip", ".roi") else _of_geojson(path)
-        table[_GEOMETRY] = shapely.transform(table[_GEOMETRY].to_numpy(), lambda xy: xy - PIXEL_CENTRE)
-    table = _one_image(table.set_axis(range(1, len(table) + 1)), part)
-    if {*_OF_A_MATCH[:2]} <= {*table}:
-        table = _as_exported(table)
-    shapes = table.pop(_GEOMETRY).to_numpy()
+    drawn = path.name.lower().endswith(DRAWINGS)
+    table = _one_image(_of_drawing(path) if drawn else _of_table(path, part.ids), part)
+    shapes = shapely.transform(table.pop(_GEOMETRY).to_numpy(), lambda xy: xy - PIXEL_CENTRE * drawn)
     found = ids_and_measurements(table, part.ids) | {"shapes": shapes}
     if (
         flat := ~(shapely.area(shapely.convex_hull(shapes)) > 0) | (shapely.get_dimensions(shapes) < 2)
     ).any():
         if flat.all():
-            raise ValueError("it holds no polygon, but only points or lines.")
+            raise ValueError(
+                "it holds no polygon, but only points or lines. Give points with --points-a or -b."
+            )
         warnings.warn(f"Points, lines and empty shapes of {path} are left out: {flat.sum()}.", stacklevel=2)
         found = {key: None if values is None else values[~flat] for key, values in found.items()}
     return found, "px"
+
+
+def read_drawn_centres(path: Path, part: FilePart) -> tuple[dict[str, Any], str]:
+    """`read_polygons` for the points of GeoJSON or ROIs. Those in several planes are in 3D."""
+    import shapely
+
+    table = _of_drawing(path)
+    points, rows = shapely.get_parts(table[_GEOMETRY].to_numpy(), return_index=True)
+    marked = (shapely.get_dimensions(points) == 0) & ~shapely.is_empty(points)
+    if not marked.any():
+        raise ValueError("it holds no point. Give polygons with --shapes-a or -b.")
+    if others := (~marked).sum():
+        warnings.warn(f"Shapes of {path} that are no points are left out: {others}.", stacklevel=2)
+    table, (x, y, z) = table.iloc[rows[marked]], shapely.get_coordinates(points[marked], include_z=True).T
+    if table.index.has_duplicates:  # the points of a multi-point have no ids of their own
+        table = table.drop(columns=id_columns(table)).set_axis(range(1, len(table) + 1))
+    table = table.assign(z=np.where(np.isnan(z), table[_PLANE].fillna(0), z), y=y, x=x)
+    table = _one_image(table if part.plane is not None else table.drop(columns=_PLANE), part)
+    return centres_in(table.drop(columns=_GEOMETRY), part.ids, "xyz", flat=part.axes == "YX"), "px"
+
+
+def _of_drawing(path: Path) -> pd.DataFrame:
+    table = _of_rois(path) if path.suffix.lower() in (".zip", ".roi") else _of_geojson(path)
+    table = table.set_axis(range(1, len(table) + 1))
+    return _as_exported(table) if {"name", *_OF_A_MATCH[:2]} <= {*table} else table
 
 
 def _one_image(table: pd.DataFrame, part: FilePart) -> pd.DataFrame:
@@ -52,7 +74,7 @@ def _one_image(table: pd.DataFrame, part: FilePart) -> pd.DataFrame:
             table = table[places.isna() | (places == chosen)].copy()
         elif places.nunique() > 1:
             raise ValueError(
-                f"its polygons lie in several images. Choose one with --{option}, "
+                f"its objects lie in several images. Choose one with --{option}, "
                 f"from {places.min():.0f} to {places.max():.0f}."
             )
     return table
@@ -60,7 +82,7 @@ def _one_image(table: pd.DataFrame, part: FilePart) -> pd.DataFrame:
 
 def _as_exported(table: pd.DataFrame) -> pd.DataFrame:
     """Of our own export: the finest of nested masks, under their ids, and nothing about the match."""
-    if table["name"].astype(str).str.fullmatch(r"level\d+-\d+(-z\d+)?").all():
+    if table["name"].astype(str).str.fullmatch(r"level\d+-\d+").all():
         table = table[table["level"] == table["level"].max()]
     ids = table["label" if "label" in table else "name"]
     added = [*_OF_A_MATCH, "kind", "classification", "name", "id"]
@@ -108,15 +130,18 @@ def _of_rois(path: Path) -> pd.DataFrame:
     for roi in rois if isinstance(rois, list) else [rois]:
         plane, time = roi.z_position or roi.position * (not roi.t_position), roi.t_position
         where = {_PLANE: plane - 1 if plane else np.nan, _TIME: time - 1 if time else np.nan}
-        rows.append(roi.properties | {"name": roi.name, _GEOMETRY: _outline(roi)} | where)
+        name = roi.name.removesuffix(f"-z{plane - 1}") if "match_id" in roi.props else roi.name
+        rows.append(roi.properties | {"name": name, _GEOMETRY: _outline(roi)} | where)
     return pd.DataFrame(rows, columns=None if rows else [_GEOMETRY])
 
 
 def _outline(roi: Any) -> Any:
-    """The area of a ROI, or an empty polygon for points and lines."""
+    """The area or the points of a ROI, or an empty polygon for a line."""
     import shapely
     from roifile import ROI_TYPE
 
+    if roi.roitype == ROI_TYPE.POINT:
+        return shapely.MultiPoint(roi.coordinates())
     if roi.roitype == ROI_TYPE.OVAL:  # roifile rounds an oval's corners to whole pixels
         turns = np.linspace(0, 2 * np.pi, _OVAL_CORNERS, endpoint=False)
         corner, sides = np.array([roi.left, roi.top]), np.array([roi.right - roi.left, roi.bottom - roi.top])
