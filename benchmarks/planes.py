@@ -1,10 +1,14 @@
 """One plane against a stack: generated tissue, cut at a random depth, tilt, turn and magnification.
 
-python -m benchmarks.planes [--tiny] [--seed 0] [--pairs 6] [--only WORD]
+python -m benchmarks.planes [--tiny] [--seed 0] [--pairs 6] [--only WORD] [--data DIR]
+
+With `--data`, planes are cut from the public stacks there, and matched against a later stack or a stranger's.
 """
 
 import argparse
 import time
+from itertools import permutations
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -62,6 +66,12 @@ def without_some(labels, share, rng):
     return np.where(rng.random(labels.max() + 1)[labels] < share, 0, labels)
 
 
+def without_specks(plane):
+    """Without the grazed objects that no segmenter finds."""
+    areas = np.bincount(plane.ravel())
+    return np.where(areas[plane] < 0.1 * np.median(areas[areas > 0]), 0, plane)
+
+
 def picture(labels, rng, *, packed):
     """Bright walls or bright nuclei, before noise."""
     tones = np.r_[0, rng.uniform(80, 200, labels.max())]
@@ -87,8 +97,7 @@ def case(kind, damage, shape, rng, *, packed, related=True):
             rm.build_tree(rng.normal(x, 10), spacing=s) for x, s in ((seen, 1), (whole[::STRIDE], spacing))
         ]
         return trees, (plane, stack), places, tilt
-    areas = np.bincount(plane.ravel())
-    plane = np.where(areas[plane] < 0.1 * np.median(areas[areas > 0]), 0, plane)  # no segmenter finds these
+    plane = without_specks(plane)
     plane, stack = (without_some(side, damage.lost, rng) for side in (plane, stack))
     trees = [
         rm.build_tree(labels=plane) if kind == "masks" else centres(plane, rng),
@@ -126,13 +135,73 @@ def scored(trees, masks, places, tilt):
     }
 
 
+def cut_through(stack, spacing, rng):
+    """A section of real masks, tilted by up to 8 degrees, and in every second case turned."""
+    depth = np.quantile(np.nonzero(stack)[0], rng.uniform(0.2, 0.8))
+    slope, towards = (
+        np.tan(np.radians(rng.uniform(0, 8))) * spacing[1] / spacing[0],
+        rng.uniform(0, 2 * np.pi),
+    )
+    y, x = np.indices(stack.shape[1:])
+    z = depth + slope * ((y - y.mean()) * np.cos(towards) + (x - x.mean()) * np.sin(towards))
+    plane = ndi.map_coordinates(stack, [z, y, x], order=0)
+    return without_specks(ndi.rotate(plane, rng.uniform(0, 360) * rng.integers(2), order=0))
+
+
+def real_rows(data, pairs, only, rng):
+    """A plane against the same specimen later, and against other specimens and stages of its kind."""
+    for tissue_name, pattern in (
+        ("meristem", "grown/meristem3d/*_12h.npz"),
+        ("embryo", "tracked/embryo/*05.npz"),
+    ):
+        files = [dict(np.load(path)) for path in sorted(data.glob(pattern))]
+        stacks = [rm.build_tree(labels=file["labels_b"], spacing=file["spacing"]) for file in files]
+        groups = {
+            "later": [(k, k) for k in range(len(files))],
+            "strangers": list(permutations(range(len(files)), 2)),
+        }
+        for kind, group in [(kind, group) for kind in ("masks", "centres on masks") for group in groups]:
+            for j, k in groups[group] * pairs * (only in f"{tissue_name} {kind} {group}"):
+                spacing = files[j]["spacing"]
+                plane = cut_through(files[j]["labels_a"], spacing, rng)
+                tree = (
+                    rm.build_tree(labels=plane, spacing=spacing[1:])
+                    if kind == "masks"
+                    else centres(plane, rng, spacing[1:])
+                )
+                row = {"input": f"{tissue_name}, {kind}", "group": group}
+                yield row | judged(rm.match(tree, stacks[k]), files[k] if j == k else None)
+
+
+def judged(matching, file):
+    """Counts of the links whose truth is known."""
+    row = {"accepted": float(matching.reliable)}
+    if not (file and matching.reliable):
+        return row
+    links = matching.table().dropna(subset=["label_a", "label_b"])
+    links = links[links["label_b"].isin(file["judged_b"])]
+    right = pd.MultiIndex.from_frame(links[["label_a", "label_b"]]).isin(list(map(tuple, file["links"])))
+    sure = links["confidence"].to_numpy() >= 0.95
+    return row | {
+        "links": len(links),
+        "right": right.sum(),
+        "sure": sure.sum(),
+        "sure right": right[sure].sum(),
+    }
+
+
 def main(argv=None):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tiny", action="store_true")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--pairs", type=int, default=6, help="of each kind, half of them packed")
     parser.add_argument("--only", default="", help="a word in the names of the rows to run")
+    parser.add_argument("--data", type=Path)
     args, rows = parser.parse_args(argv), []
+    if args.data:
+        table = pd.DataFrame(real_rows(args.data, args.pairs, args.only, np.random.default_rng(args.seed)))
+        print(table.assign(pairs=1).groupby(["input", "group"], sort=False).sum().to_string())
+        return table
     groups = {"mild": MILD, "hard": HARD, "strangers": MILD}
     names = [(kind, group) for kind in ("masks", "images", "centres on masks", "centres") for group in groups]
     shape = (30, 150, 150) if args.tiny else (100, 260, 260)
