@@ -49,6 +49,8 @@ class Settings:
         Layout: the two are frames of one recording, so they are related for certain and roughly in place.
     fusions
         Layout: allow several objects of A to become one of B. Without, objects may still divide.
+    inside
+        Layout: the two share one grid, and each smaller object goes to the larger one that it lies in.
     """
 
     method: Literal["layout", "appearance"] = "layout"
@@ -66,6 +68,7 @@ class Settings:
     solver: Literal["fast", "replicator"] = "fast"
     tracking: bool = False
     fusions: bool = True
+    inside: bool = False
 
     def __post_init__(self) -> None:
         for field in fields(self):
@@ -86,10 +89,15 @@ class Settings:
     def inapplicable(self) -> list[str]:
         """The names of the settings that mean nothing to the chosen method and preset."""
         if self.method == "layout":
-            return ["preset", "xi", "shape", "rotation_invariant", "solver"]
+            return ["preset", "xi", "shape", "rotation_invariant", "solver"] + [
+                "mergers",
+                "hierarchy",
+                "tracking",
+                "fusions",
+            ] * self.inside
         if self.preset == "improved":
-            return ["hierarchy", "shape", "tracking", "fusions"]
-        return ["hierarchy", "aligned", "mirror", "known_scale", "tracking", "fusions"] + [
+            return ["hierarchy", "shape", "tracking", "fusions", "inside"]
+        return ["hierarchy", "aligned", "mirror", "known_scale", "tracking", "fusions", "inside"] + [
             "rotation_invariant"
         ] * (self.shape != "slices")
 
@@ -98,6 +106,7 @@ class Settings:
         changed = [name for name in self.inapplicable() if getattr(self, name) != getattr(Settings, name)]
         if changed:
             preset = f" with preset={self.preset!r}" * (self.method == "appearance")
+            preset = preset or " with inside=True" * self.inside
             warnings.warn(f"method={self.method!r}{preset} ignores {' and '.join(changed)}.", stacklevel=3)
 
     @classmethod

@@ -196,7 +196,7 @@ def test_names_stay_text_in_the_report(tmp_path):
 def test_an_empty_result_gives_what_it_can_and_says_why_not_the_rest(tmp_path, shape):
     nothing = replace(unmatched(np.zeros(shape, int)), reason="There are no objects.")
     skipped = rm.export(nothing, tmp_path, "all")
-    assert set(skipped) == {"warped", "centres", "affine", "landmarks"}
+    assert set(skipped) == {"counts", "warped", "centres", "affine", "landmarks"}
     assert all("no objects" in why for why in skipped.values())
     assert pd.read_csv(tmp_path / "matches.csv").empty
 

@@ -41,6 +41,17 @@ def compare(matching: Matching) -> pd.DataFrame:
     )
 
 
+def partner_counts(matching: Matching) -> pd.DataFrame:
+    """One row for each object of A that was examined, with the `count` of its partners: 0 if it has none."""
+    if not matching.reliable:
+        raise ValueError(f"There is nothing to count: {matching.reason.rstrip('.')}.")
+    if not (matching.tree_a.n_masks and matching.tree_b.n_masks):
+        raise ValueError("Counting needs masks on both sides.")
+    rows = matching.table().dropna(subset=["label_a", "confidence"])
+    counts = rows.groupby(["level", "label_a"])["label_b"].count().reset_index(name="count")
+    return counts[["label_a", "level", "count"]]
+
+
 def _overlaps(matching: Matching, rows: pd.DataFrame) -> np.ndarray:
     """Each match's intersection over union, in A's pixels. Polygons are painted, and centres have none."""
     given, mapping, count = (matching.tree_a, matching.tree_b), matching.mapping, rows["match_id"].nunique()

@@ -18,7 +18,7 @@ from ..registration.mapping import Mapping
 from ..settings import suggestion
 from ..tree.inputs import MAX_PIXELS
 from ..tree.tree import Tree
-from .comparison import compare
+from .comparison import compare, partner_counts
 from .geff import write_geff
 from .landmarks import write_affine, write_landmarks
 from .measurements import measured_table, measurements
@@ -159,6 +159,11 @@ EXPORTS = {
         "comparison.csv",
         "Counts of same, split, merged, missed and extra objects",
         lambda found, path: write_table(path, compare(found)),
+    ),
+    "counts": Export(
+        "counts.csv",
+        "How many objects of B each object of A has, such as foci in a nucleus",
+        lambda found, path: write_table(path, partner_counts(found)),
     ),
     "masks": Export("labels_b_renumbered.tif", "B's masks with A's ids", _write_masks),
     "warped": Export("b_on_a.tif", "B warped onto A", _write_warped),

@@ -130,6 +130,7 @@ _OTHERS: dict[str, Callable[[Path], bool]] = {
     "objects.csv": _table(rf"identity,level,image,label,confidence,name,{_MEASURED}.*"),
     "lineage.csv": _table("parent,child,image,kind,confidence"),
     "child_to_parent.csv": _table("child,parent,confidence,daughters,growth,at_border,level"),
+    "counts.csv": _table("label_a,level,count"),
     "steps.csv": _table("a,b,reliable,summary"),
     "distances.csv": lambda path: _table("image,.*")(path) and _is_sheet(path.with_name("clusters.png")),
     "landmarks.csv": _are_landmarks,

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from ..problem import Problem
 from ..progress import report
+from ..registration.containment import Inside, register_inside
 from ..registration.judge import Refusal
 from ..registration.landmarks import Landmarks, stray_warning, through_landmarks
 from ..registration.painting import moved_landmarks, painted_problem, regridded
@@ -14,6 +15,7 @@ from ..registration.register import Registration, register
 from ..tree.links import among
 from ..tree.tree import Tree
 from .confidence import Decision, decide, with_exchanges
+from .containment_pass import ContainmentPass
 from .passes import Pass
 from .result import Matching
 from .section_pass import SectionPass
@@ -31,7 +33,7 @@ class Outcome(NamedTuple):
 def match_layout(problem: Problem, registration: Registration | None = None) -> Matching:
     """Match one specimen seen twice."""
     any_way_up = replace(problem.settings, rotation_invariant=True)  # that setting is for similar objects
-    grid = painted_problem(replace(problem, settings=any_way_up))
+    grid = problem if problem.settings.inside else painted_problem(replace(problem, settings=any_way_up))
     outcome = settle(with_plane_spacing(grid), registration)
     if isinstance(outcome, Refusal):
         return Matching.answer(problem, reason=outcome.value)
@@ -71,7 +73,7 @@ def settle(
     problem: Problem, registration: Registration | None = None, passes: int = _MOST_PASSES
 ) -> Outcome | Refusal:
     """The candidates and the choice among them, once both have settled."""
-    found = registration or (register if problem.a.ndim == problem.b.ndim else register_plane)(problem)
+    found = registration or _registered(problem)
     if isinstance(found, Refusal):
         return found
     current, earlier = _first_pass(problem, found), found.links
@@ -83,14 +85,26 @@ def settle(
         if settled or not len(decision.chosen) or not (following := current.following(decision)):
             break
         current, earlier = following, decision.links
-    # Pixels prove a map even where no regions agree, and landmarks give one.
-    if not len(decision.links) and found.flow is None and not problem.n_landmarks:
+    # Pixels prove a map even where no regions agree, and landmarks or a shared grid give one.
+    if not (
+        len(decision.links) or found.flow is not None or problem.n_landmarks or isinstance(found, Inside)
+    ):
         return Refusal.NO_PAIRS
     decision = with_exchanges(decision, current.candidates, problem)
     return Outcome(current, decision.tempered(problem, *current.trust(decision)), found.warning)
 
 
+def _registered(problem: Problem) -> Registration | Refusal:
+    inside = register_inside(problem)
+    if inside and inside.plain:
+        return inside
+    found = (register if problem.a.ndim == problem.b.ndim else register_plane)(problem)
+    return inside if inside and (isinstance(found, Refusal) or found.warning) else found
+
+
 def _first_pass(problem: Problem, registration: Registration) -> Pass:
+    if isinstance(registration, Inside):
+        return ContainmentPass(problem, registration)
     if isinstance(registration, InStack):
         sections, starts, log_odds = map(list, zip(*registration.sections))
         passes = [_first_pass(section.problem, start) for section, start in zip(sections, starts)]

@@ -30,7 +30,11 @@ Fields = dict[str, Any]
 Arrays = abc.Mapping[str, Any]
 
 _PAIRS = ("links", "pinned", "rejected")
-_OPTIONAL = ("tracking", "fusions")  # settings that are saved only if set, so that digests stay the same
+_OPTIONAL = (
+    "tracking",
+    "fusions",
+    "inside",
+)  # settings that are saved only if set, so that digests stay the same
 _WAYS = ("forward", "backward")
 
 

@@ -350,6 +350,8 @@ def match_series(
     True
     """
     settings = (settings or Settings()).updated(options)
+    if settings.inside:
+        raise ValueError("A series does not take the setting inside: match each pair, or run a batch.")
     settings.warn_of_ignored()
     if not isinstance(gap, int | np.integer) or gap < 0:
         raise ValueError(f"gap must be a whole number from 0, not {gap!r}.")

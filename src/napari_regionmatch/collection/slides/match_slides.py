@@ -61,6 +61,8 @@ def match_slides(
     settings = (settings or Settings()).updated(options)
     if settings.method != "layout":
         raise ValueError("Whole slides are matched by layout. For appearance, match a coarse pyramid level.")
+    if settings.inside:
+        raise ValueError("Slides do not take the setting inside: use match on a part of each.")
     settings.warn_of_ignored()
     a, b = (side if isinstance(side, Slide) else Slide(side) for side in (a, b))
     ndim = len(a.shape)

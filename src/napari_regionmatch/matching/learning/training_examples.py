@@ -11,6 +11,7 @@ from ...registration.judge import Refusal
 from ...tree.links import linked_groups, no_links
 from ..candidates import Candidates
 from ..confidence import expected_gains
+from ..containment_pass import ContainmentPass
 from ..engine import settle
 from ..result import Matching
 from ..selection import select
@@ -98,6 +99,8 @@ def _candidates(matching: Matching) -> Candidates:
     for pinned in (no_links(), matching.pinned):  # the pins may be all that gives the pose
         found = settle(replace(Problem.whole(a, b, matching.settings), pinned=pinned))
         if not isinstance(found, Refusal):
+            if isinstance(found.last, ContainmentPass):
+                raise ValueError("There is nothing to learn from objects that lie inside others.")
             return found.last.candidates
         reason = found.value
     raise ValueError(f"There is nothing to learn from a pair with no reliable match: {reason}.")

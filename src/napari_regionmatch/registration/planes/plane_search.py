@@ -26,6 +26,8 @@ _LEVELS_APART = 0.4  # half depths between the planes whose triangles are looked
 _SPARSER = 0.55, 2.5  # how the gaps between the plane's objects may compare with those between profiles
 _FINALISTS = 8
 _MOST_REFITS = 6
+_LEAD = 1.5  # times the evidence of any rival
+_AGREEING = 0.3  # the share of the same partners, from which two poses are no rivals
 _FEWEST = 5  # objects
 _SEARCHED, _IF_GIVEN = 14.0, 7.0  # as between two planes
 
@@ -113,7 +115,21 @@ class _Search:
             guesses.terms[:, 1:, 0] = pose.depth.affine[0, :2] @ pose.affine.linear
             self._try(guesses, self.sizes, 2, decoy=True)
             found = judge(self.poses)
-        return found if isinstance(found, Refusal) else found[0]
+        if isinstance(found, Refusal):
+            return found
+        rivalled = any(self._rivals(other, found[0].hypothesis) for other in self.poses)
+        return Refusal.AMBIGUOUS if rivalled else found[0]
+
+    def _rivals(self, other: PlanePose, best: PlanePose) -> bool:
+        """Whether `other` beats chance too, with other partners for the same objects, and is not far behind.
+
+        A stack offers a lattice so many poses that the best of them may well beat the few that were tried.
+        """
+        rows = best.rows_of(other.pairs[:, 0])
+        same = (best.partners[rows] == other.partners)[rows >= 0]
+        told = best.pins > other.pins or (self.settings.aligned and best.given and not other.given)
+        strong = other.evidence > max(other.needed, best.evidence / _LEAD)
+        return bool(strong and not told and 2 * len(same) > len(other) and same.mean() < _AGREEING)
 
     def _at_every_depth(self, seeds: Seeds, depths: np.ndarray) -> Guesses:
         rows = np.arange(len(seeds.objects)).repeat(len(depths))

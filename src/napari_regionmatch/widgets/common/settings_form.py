@@ -17,6 +17,7 @@ _LABELS = {
     "mergers": "Allow splits and merges",
     "fusions": "Objects may fuse",
     "tracking": "Frames of one movie",
+    "inside": "One lies inside the other",
     "rotation_invariant": "May be turned",
     "preset": "Scores",
     "xi": "Weight of colour",

@@ -217,7 +217,7 @@ class MatchWidget(Panel):
 
     def _advanced_settings(self) -> Container:
         self.controls = SettingsForm(
-            *("aligned", "mirror", "known_scale", "tracking", "mergers", "fusions", "hierarchy"),
+            *("aligned", "mirror", "known_scale", "tracking", "inside", "mergers", "fusions", "hierarchy"),
             *("rotation_invariant", "preset", "xi", "shape", "solver", "segmenter", "max_nodes"),
         )
         about = "A Shapes layer drawn over your own layer of {0}. Only regions mostly inside it are matched."
