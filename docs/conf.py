@@ -1,0 +1,24 @@
+"""The manual as a site: python -m sphinx -W docs site"""
+
+from importlib.metadata import version as installed
+
+from pygments.lexers.special import TextLexer
+from sphinx.highlighting import lexers
+
+project = "napari-regionmatch"
+release = installed(project)
+extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.autosummary", "sphinx.ext.napoleon"]
+
+myst_heading_anchors = 4
+lexers["csv"] = TextLexer()
+
+default_role = "literal"
+autodoc_default_options = {"members": True}
+autodoc_member_order = "bysource"
+autodoc_typehints = "none"
+napoleon_use_ivar = True
+add_module_names = False
+
+html_theme = "furo"
+html_title = project
+html_show_copyright = html_copy_source = False
