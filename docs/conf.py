@@ -1,4 +1,4 @@
-"""The manual as a site: python -m sphinx -W docs site"""
+"""The manual as a site: python scripts/docs"""
 
 from importlib.metadata import version as installed
 

@@ -1,4 +1,4 @@
-"""Draw the pictures of the README and the how-tos from the built-in samples: python docs/images/pictures.py"""
+"""Draw the README's and the how-tos' pictures from the samples: python docs/images/pictures.py"""
 
 import tempfile
 from pathlib import Path
@@ -23,7 +23,7 @@ def save(picture, name):
     picture.quantize(256, Image.Quantize.MAXCOVERAGE, kmeans=2).save(HERE / f"{name}.png", optimize=True)
 
 
-def animation(size=250, steps=12):
+def animation(size=320, steps=12):
     """Two plain images, and their matched objects, of which B's turn and bend until they lie as A's do."""
     pair = cell_pair(shape=(300, 300), angle=50)
     found = rm.match(pair.image_a, pair.image_b).objects()
@@ -72,7 +72,7 @@ def two_days():
 def compare_segmentations():
     """The sample's masks against a plain threshold, which fuses neighbours and loses dim nuclei."""
     pair = cell_pair(shape=(300, 300))
-    rival = ndi.label(ndi.gaussian_filter(pair.image_a, 1.5) > 680)[0]
+    rival = ndi.label(ndi.gaussian_filter(pair.image_a, 3) > 620)[0]
     a, b = (rm.build_tree(pair.image_a, labels=mask) for mask in (pair.labels_a, rival))
     matching = rm.match(a, b, aligned=True)
     names = {"one-to-one": "grey", "only-a": "orangered", "only-b": "orangered"}

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from gui import canvas, current, dock, press, run, settle
+from gui import canvas, current, dock, open_page, press, run, settle
 from napari.layers import Image, Labels, Points, Shapes
 from qtpy.QtCore import QPoint, Qt
 from qtpy.QtTest import QTest
@@ -24,9 +24,8 @@ def wait(qtbot, widget):
     qtbot.waitUntil(lambda: not widget.align.busy, timeout=60_000)
 
 
-def to_tab(qtbot, widget, index):
-    bar = widget.tabs.tabBar()
-    QTest.mouseClick(bar, Qt.MouseButton.LeftButton, pos=bar.tabRect(index).center())
+def to_tab(qtbot, widget, title):
+    open_page(widget.tabs, title)
     wait(qtbot, widget)
 
 
@@ -59,7 +58,7 @@ def test_the_map_is_shown_and_used_and_the_canvas_is_given_back(viewer, qtbot):
     run(qtbot, widget)
     widget.review.arrangement.value = "In step"
     align, before = widget.align, visible(viewer)
-    to_tab(qtbot, widget, 2)
+    to_tab(qtbot, widget, "Align")
     assert f"turned {current(viewer).mapping.rotation:.1f}".removesuffix(".0") in align.figures.value
 
     align.mode.value = "Overlay"
@@ -81,7 +80,7 @@ def test_the_map_is_shown_and_used_and_the_canvas_is_given_back(viewer, qtbot):
     assert np.abs(carried.data - IN_B).max() < 2 and list(carried.features["gene"]) == ["a", "b", "c"]
     assert visible(viewer) == {"Align: B", "spots on B"} and np.array_equal(spots.data, IN_A)
 
-    to_tab(qtbot, widget, 1)
+    to_tab(qtbot, widget, "Review")
     assert visible(viewer) == before and viewer.canvas.grid.enabled
     assert not [layer for layer in viewer.layers if layer.name.startswith(("Align", "residuals"))]
 
@@ -94,7 +93,7 @@ def test_clicked_landmarks_start_a_match_of_images_and_are_kept(viewer, qtbot, t
     run(qtbot, widget)
     align, refused = widget.align, current(viewer)
     assert refused.mapping is None
-    to_tab(qtbot, widget, 2)
+    to_tab(qtbot, widget, "Align")
     push(qtbot, widget, align.add_button)
     click_at(qtbot, widget, "A image", [20, 20])  # the next click moves it
     for a, b in zip(IN_A, IN_B):
@@ -118,7 +117,7 @@ def test_clicked_landmarks_start_a_match_of_images_and_are_kept(viewer, qtbot, t
     wait(qtbot, widget)
     assert np.array_equal(current(viewer).landmarks, found.landmarks[:, 1:3])
     align.load(tmp_path / "four.csv")
-    to_tab(qtbot, widget, 0)
+    to_tab(qtbot, widget, "Match")
     run(qtbot, widget)
     assert np.allclose(current(viewer).landmarks, found.landmarks, atol=0.01)
     assert current(viewer).mapping is not None and widget.view.tool is None

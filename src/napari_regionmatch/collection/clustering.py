@@ -61,6 +61,7 @@ class Clustering:
 
     @property
     def count(self) -> int:
+        """How many clusters there are."""
         return int(self.labels.max())
 
     @cached_property

@@ -134,6 +134,7 @@ class Mapping:
 
     @property
     def mirrored(self) -> bool:
+        """Whether B is the mirror image of A."""
         return bool(np.linalg.det(self._linear) < 0)
 
     @property

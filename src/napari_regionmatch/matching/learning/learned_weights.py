@@ -44,6 +44,7 @@ class LearnedWeights:
 
     @property
     def helped(self) -> bool:
+        """Whether learning gained anything. If not, the defaults stay."""
         return bool(self.weights)
 
     def summary(self) -> str:
