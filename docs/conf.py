@@ -7,7 +7,7 @@ from sphinx.highlighting import lexers
 
 project = "napari-regionmatch"
 release = installed(project)
-extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.autosummary", "sphinx.ext.napoleon"]
+extensions = ["myst_parser", "numpydoc", "sphinx.ext.autodoc", "sphinx.ext.autosummary"]
 
 myst_heading_anchors = 4
 lexers["csv"] = TextLexer()
@@ -16,8 +16,9 @@ default_role = "literal"
 autodoc_default_options = {"members": True}
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"
-napoleon_use_ivar = True
+numpydoc_show_class_members = False
 add_module_names = False
+templates_path = exclude_patterns = ["_templates"]
 
 html_theme = "furo"
 html_title = project
