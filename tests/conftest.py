@@ -28,6 +28,7 @@ def viewer(window, qtbot, no_warm_up):
     yield window
     window.window.remove_dock_widget("all")
     window.layers.clear()
+    window.dims.ndisplay = 2
     view = ResultView.of(window)
     qtbot.waitUntil(lambda: view.session.context is None and not view.painting)
     for box in main_window(window).findChildren(QMessageBox):  # which offer to save corrections

@@ -28,7 +28,7 @@ def chosen(browser):
 
 def test_the_two_trees_and_the_canvas_follow_each_other(viewer):
     review = dock(rm.show(matching := nested(), viewer)).review
-    assert review.filters.level.native.currentText() == "Level 1: 3 of about 64 px"
+    assert review.filters.level.native.currentText() == "Level 1: 3 regions of about 64 px"
     open_page(review.pages, "Trees")
     a, b = review.trees.browsers
     assert [cells(a, column) for column in range(3)] == [["5", "6"], ["324", "324"], ["2", "1"]]
@@ -52,7 +52,7 @@ def test_a_region_is_found_among_pages_of_siblings(viewer, monkeypatch):
     review = dock(rm.show(rm.Matching(tree, tree, np.c_[nodes, nodes[::-1]], np.ones(7)), viewer)).review
     open_page(review.pages, "Trees")
     a, b = review.trees.browsers
-    assert cells(a, 0) == ["1 to 3", "4 to 6", "7 to 7"]
+    assert cells(a, 0) == ["Rows 1 to 3", "Rows 4 to 6", "Rows 7 to 7"]
     for label in (7, 5):
         click(viewer, "A", label)
     assert (chosen(a), chosen(b)) == ({"5"}, {"3"})

@@ -42,7 +42,9 @@ def test_a_click_on_either_side_lights_the_partners(viewer, arrangement):
     rm.show(small_matching(), viewer, arrangement=arrangement, panel=False)
     click(viewer, "A", 2)
     assert selected(viewer) == [{2}, {12, 13}]
-    starts = viewer.layers["B selection"].data[1:9, 0]
+    layer = viewer.layers["B selection"]
+    white = layer.data[(layer.edge_color == 1).all(1)]
+    starts = white[:8, 0]
     assert starts[:, 1].min() == pytest.approx(10.5, abs=0.5) and starts[:, 1].max() == pytest.approx(
         28.5, abs=0.5
     )

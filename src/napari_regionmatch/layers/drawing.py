@@ -30,13 +30,11 @@ def filled_path(outer: np.ndarray, *holes: np.ndarray) -> np.ndarray:
     return np.concatenate([outer, *loops, outer[:1]]) if holes else outer
 
 
-def edges(outlines: Outlines, ndim: int, overshoot: float) -> np.ndarray:
-    """(E, 2, ndim) start and direction of every edge, lengthened at both ends to close thick corners."""
-    steps = _steps(outlines)
-    extra = overshoot * np.sign(steps)
-    vectors = np.zeros((len(steps), 2, 3))
+def edges(outlines: Outlines, ndim: int) -> np.ndarray:
+    """(E, 2, ndim) start and direction of every edge."""
+    vectors = np.zeros((len(outlines.corners), 2, 3))
     vectors[:, 0, 0] = np.repeat(outlines.planes, np.diff(outlines.ring_starts[outlines.polygon_starts]))
-    vectors[:, 0, 1:], vectors[:, 1, 1:] = outlines.corners - 0.5 - extra, steps + 2 * extra
+    vectors[:, 0, 1:], vectors[:, 1, 1:] = outlines.corners - 0.5, _steps(outlines)
     return vectors[..., -ndim:]
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from ..tree.pruning import nearest_kept
 from ..tree.tree import Tree
 
-_PAGE = 300  # rows that Qt lays out without a wait
+_PAGE = 500  # rows that Qt lays out without a wait
 
 
 class Hierarchy:
@@ -85,4 +85,4 @@ class Hierarchy:
     def page_name(self, page: int) -> str:
         """The places among their siblings of the regions in a page."""
         first = self.rows[page] * _PAGE
-        return f"{first + 1:,} to {first + self.counts[page]:,}"
+        return f"Rows {first + 1:,} to {first + self.counts[page]:,}"

@@ -10,8 +10,8 @@ from ..matching.result import Matching
 from ..registration.transforms import Affine
 
 _LENGTHS = ("nm", "µm", "um", "mm", "cm", "m")
-_GAP = 0.08  # between A and B, as a share of their mean width
-_WORTH_STACKING = 1.4  # times larger, that both must show for B to go below A
+_GAP = 0.03  # between A and B, as a share of their mean width
+_WORTH_STACKING = 1.1  # times larger, that both must show for B to go below A
 _MAX_TILT = np.sin(np.radians(20))  # past this, B's planes have little in common with A's
 
 

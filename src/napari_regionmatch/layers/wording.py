@@ -32,8 +32,9 @@ def size_unit(tree: Tree, unit: str) -> str:
 
 def level_name(level: int, tree: Tree, nodes: np.ndarray, unit: str) -> str:
     """A level, with how many regions it has and their typical size."""
-    return f"Level {level}: {len(nodes):,}" + f" of about {typical_size(tree, nodes, unit)}" * bool(
-        len(nodes)
+    return (
+        f"Level {level}: {counted(len(nodes), 'region')}"
+        + f" of about {typical_size(tree, nodes, unit)}" * bool(len(nodes))
     )
 
 

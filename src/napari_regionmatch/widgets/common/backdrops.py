@@ -34,11 +34,6 @@ def backdrops(
         )
 
 
-def usual_brightness(pixels: np.ndarray, ndim: int, limits: tuple[float, float]) -> float:
-    """On screen, from 0 to 1."""
-    return float(np.median(np.interp(_sample(pixels, ndim), limits, (0, 1))))
-
-
 def _default_styles(image: np.ndarray) -> list[dict[str, Any]]:
     channels = image.shape[-1]
     if channels in (3, 4) and image.dtype == np.uint8:

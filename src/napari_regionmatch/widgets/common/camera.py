@@ -19,13 +19,20 @@ def look_at(viewer: ViewerModel, points: np.ndarray, margin: float = BORDER) -> 
     viewer.scene.camera.zoom = zoom_for(viewer, points) / margin
 
 
+def zoom_in_on(viewer: ViewerModel, points: np.ndarray, whole: np.ndarray, margin: float = CONTEXT) -> None:
+    """`look_at` some points, but from no farther than shows the `whole` that they are part of."""
+    look_at(viewer, points, margin)
+    viewer.scene.camera.zoom = max(viewer.scene.camera.zoom, zoom_for(viewer, whole) / BORDER)
+
+
 def zoom_for(viewer: ViewerModel, points: np.ndarray) -> float:
     """The zoom at which the box around some world points just fits."""
     dims, camera = viewer.dims, viewer.scene.camera
     sizes = np.pad(np.ptp(points, axis=0), (dims.ndim - points.shape[1], 0))[list(dims.displayed)]
     if len(sizes) == 3:
         up = np.array(camera.up_direction)
-        sizes = np.abs([up, np.cross(up, camera.view_direction)]) @ sizes
+        # Of the ellipsoid in the box, since specimens seldom reach its corners.
+        sizes = np.linalg.norm(np.array([up, np.cross(up, camera.view_direction)]) * sizes, axis=1)
     return float(1 / np.max(sizes / viewer.canvas.viewbox_size(viewer.layers)))
 
 

@@ -33,6 +33,13 @@ def follow_layers(viewer: Any, method: Callable[..., object]) -> None:
         follow(viewer.layers.events[event], method)
 
 
+def follow_clicks(viewer: Any, method: Callable[..., object]) -> None:
+    """Make a widget's method one of the viewer's mouse callbacks, until Qt deletes the widget."""
+    callbacks = viewer.mouse_drag_callbacks
+    callbacks.append(method)
+    method.__self__.native.destroyed.connect(lambda *_: method in callbacks and callbacks.remove(method))  # type: ignore[attr-defined]
+
+
 def tight(container: Container, spacing: int = 4) -> Container:
     """The container, without its margins and with its widgets close together."""
     container.margins = (0, 0, 0, 0)

@@ -166,6 +166,14 @@ def could_be_movie(layer: Layer) -> bool:
 
 
 @cache
+def unit_conversion(viewer: Any, placement: LayerPlacement) -> np.ndarray:
+    """The matrix from a placement's units to the viewer's, which are the smallest of any layer."""
+    ours, theirs = placement.units, viewer.layers.units
+    if ours is None or theirs is None:
+        return np.eye(len(placement.affine))
+    return np.diag([*map(unit_ratio, ours, theirs[-len(ours) :]), 1])
+
+
 def unit_ratio(unit: Any, to: Any) -> float:
     """How many `to` make one `unit`; 1 if they do not convert."""
     unit, to = _unit(unit), _unit(to)

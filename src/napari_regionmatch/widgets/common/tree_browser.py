@@ -66,6 +66,9 @@ class TreeBrowser(QTreeView):
                 texts = text, self.items.headerData(column, Qt.Orientation.Horizontal)
                 self.setColumnWidth(column, max(map(self.fontMetrics().horizontalAdvance, texts)) + 8)
             self.setColumnHidden(_COUNT, not most)
+            if len(first := hierarchy.children(hierarchy.top)[:1]) and hierarchy.is_page(first[0]):
+                self._unfolded = first.tolist()
+                self.expand(self.items.index_of(first[0]))
             self.setRootIsDecorated(bool(most or hierarchy.top > len(hierarchy.tree)))
 
     def reveal(self, nodes: np.ndarray) -> None:
@@ -74,6 +77,7 @@ class TreeBrowser(QTreeView):
             return
         items = hierarchy.listed(nodes).tolist()
         around = {above for item in items for above in hierarchy.ancestors(item)}
+        around = around if items else set(self._unfolded)
         self._following = True
         for item in set(self._unfolded) - around - set(items):
             self.collapse(self.items.index_of(item))

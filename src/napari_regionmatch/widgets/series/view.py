@@ -180,7 +180,7 @@ class SeriesView:
         masks = self.movie.own.get(MASKS)
         if not (self.session.state and self.step.pair is None and masks is not None and masks.visible):
             return
-        if (linking := (yield from plain_click(viewer, event))) is not None:
+        if viewer.dims.ndisplay == 2 and (linking := (yield from plain_click(viewer, event))) is not None:
             self.session.click(place := self.movie.object_at(np.array(event.position)), linking)
             if place:
                 self.take_keys()

@@ -4,14 +4,18 @@ from typing import Any
 
 import numpy as np
 
-from ...layers.placement import beside, bounds, in_one_space, transformed, translation, within_planes
+from ...layers.listing import SIDES
+from ...layers.placement import beside, bounds, in_one_space, translation, within_planes
 from ...registration.mapping import Mapping
+from ..common import camera
 from ..common.own_layers import OwnLayers
+from .captions import show_caption
 from .painter import LINES, Painter
 
 SIDE_BY_SIDE, IN_STEP, OVERLAID, IN_PLACE = NAMES = ("Side by side", "In step", "Overlaid", "In place")
-_BORDER, _BORDER_OF_A_PAIR = 1.05, 1.4  # the view's width over that of both sides, or of two partners
-_CONTEXT = 7  # how many times wider than the selection the view of it is
+_BORDER_OF_A_PAIR = 1.4  # the view's width over that of two partners
+_MOST_LEVELLED = 20  # nodes of one side that a plane is chosen for
+_NUDGE = 1e-3  # planes; napari draws no shapes exactly halfway between two
 
 
 class Arrangement:
@@ -21,6 +25,7 @@ class Arrangement:
         self.own, self.viewer, self.name = own, own.viewer, SIDE_BY_SIDE
         self._hidden: set[Any] = set()
         self._users_grid: dict[str, Any] = {}
+        self._fitted = [np.nan] * 4
 
     @property
     def one_canvas(self) -> bool:
@@ -43,7 +48,10 @@ class Arrangement:
         elif self.name != IN_PLACE and mapping is not None:
             onto_b = b.home[shared] @ mapping.affine[shared]
             move[shared] = within_planes(a.home[shared] @ np.linalg.inv(onto_b), box_b.mean(0))
-        b.place(move)
+        if self.name == IN_PLACE:
+            b.place(move)
+        else:
+            _place_b(painters, move)
         on_users_layers = self.name == IN_PLACE and len(self.viewer.layers) > len(self.own)
         for painter in painters:
             painter.show_image(visible=not on_users_layers, overlaid=self.name in (OVERLAID, IN_PLACE))
@@ -77,6 +85,8 @@ class Arrangement:
 
     def restore(self) -> None:
         """Put back the user's grid and the layers that were hidden."""
+        for side in SIDES:
+            show_caption(self.viewer, side, "", None)
         self._restore_grid()
         self._show_others()
 
@@ -87,15 +97,32 @@ class Arrangement:
 
     def window(self, painter: Painter) -> np.ndarray:
         """(2, ndim) the corners of the part of the world that is in view."""
-        dims, camera = self.viewer.dims, self.viewer.scene.camera
-        window, axes = np.array([dims.point, dims.point], float), list(dims.displayed[-2:])
-        half = np.array(self.viewer.canvas.viewbox_size(self.viewer.layers)) / camera.zoom / 2
-        window[:, axes] = camera.center[-2:] + np.outer([-1, 1], half)
-        return window[:, -painter.tree.ndim :]
+        return camera.in_sight(self.viewer)[:, -painter.tree.ndim :]
 
     def fit(self, painters: list[Painter]) -> None:
         """Bring both sides into view, whole."""
-        self._look_at(_corners(painters), _BORDER)
+        camera.look_at(self.viewer, _corners(painters))
+        self._fitted = self._camera_state
+
+    @property
+    def is_fitted(self) -> bool:
+        """Whether the camera is still where `fit` left it."""
+        return bool(np.allclose(self._fitted, self._camera_state))
+
+    def name_sides(self, painters: list[Painter]) -> None:
+        """Write each side's name in the corner of the canvas that it lies towards, while it is in view."""
+        layers, boxes = self.viewer.layers, [bounds(p.matrix, p.extent) for p in painters]
+        rows, columns = boxes[1].mean(0)[-2:] - boxes[0].mean(0)[-2:]
+        below = self.name == SIDE_BY_SIDE and rows > columns
+        corners = ["top_left", "bottom_left" if below else "top_right"]
+        if not self.one_canvas and self.viewer.canvas.grid.stride < 0:
+            corners.reverse()
+        for painter, box, corner in zip(painters, boxes, corners):
+            shown = painter.regions in layers and painter.regions.visible
+            shown = shown and (
+                self.name != SIDE_BY_SIDE or painter.solid or camera.is_in_sight(self.viewer, box[:, -2:])
+            )
+            show_caption(self.viewer, painter.name, painter.title, corner if shown else None)
 
     def find_plane(self, painters: list[Painter], pairs: np.ndarray) -> None:
         """In a volume, go to the plane that the most linked regions of the first stack cross."""
@@ -106,65 +133,52 @@ class Arrangement:
             best = (
                 np.searchsorted(first, centres[:, 0], "right") - np.searchsorted(last, centres[:, 0])
             ).argmax()
-            self.viewer.dims.set_point(self.viewer.dims.ndim - 3, transformed(a.matrix, centres[best])[0])
-            self.level_with(painters, list(links[best, :, None]))
+            self.level_with(painters, list(links[best, :, None]), centred=True)
 
     def in_view(self, painters: list[Painter], nodes: list[np.ndarray]) -> bool:
         """Whether some of each side's `nodes` shows."""
-        boxes = self._boxes(painters, nodes)
-        low, high = self.window(max(painters, key=lambda painter: painter.tree.ndim))
-        return all((x < high[-len(x) :]).all() and (y > low[-len(y) :]).all() for x, y in boxes)
+        return all(camera.is_in_sight(self.viewer, p.box(n[:1])) for p, n in zip(painters, nodes) if len(n))
 
     def focus(self, painters: list[Painter], nodes: list[np.ndarray]) -> None:
         """Look at some nodes of each side. In step, B slides so that both are in the middle."""
         boxes = self._boxes(painters, nodes)
         if len(boxes) == 2 and self.name == IN_STEP:
             offset = (boxes[0].mean(0) - boxes[1].mean(0))[-painters[1].tree.ndim :]
-            painters[1].place(translation(offset) @ painters[1].move)
-            boxes = self._boxes(painters, nodes)
-        apart = self.name == SIDE_BY_SIDE and len(boxes) == 2
-        self._look_at(np.concatenate(boxes), _BORDER_OF_A_PAIR if apart else _CONTEXT)
-        dims, middle = self.viewer.dims, boxes[0].mean(0)
-        for axis in set(dims.not_displayed) & set(range(dims.ndim - len(middle), dims.ndim)):
-            dims.set_point(axis, middle[axis - dims.ndim])
-        self.level_with(painters, nodes)
-        camera = self.viewer.scene.camera
-        camera.zoom = max(camera.zoom, self._zoom_for(_corners(painters)) / _BORDER)
-
-    def level_with(self, painters: list[Painter], nodes: list[np.ndarray]) -> None:
-        """In a volume, slide B through its planes so that the two sides' nodes are in the plane on show."""
-        if painters[0].tree.ndim != painters[1].tree.ndim:
-            self._go_to_depth(*max(zip(painters, nodes), key=lambda side: side[0].tree.ndim))
-            return
-        if painters[0].tree.ndim == 2 or self.name in (OVERLAID, IN_PLACE) or not all(map(len, nodes)):
-            return
-        dims = self.viewer.dims
+            _place_b(painters, translation(offset) @ painters[1].move)
+        self.level_with(painters, nodes, centred=True)
         boxes = self._boxes(painters, nodes)
-        if not all(box[0, 0] < dims.point[-3] < box[1, 0] for box in boxes):
-            depth_a, depth_b = (transformed(p.matrix, p.in_plane(n[0]))[0] for p, n in zip(painters, nodes))
-            painters[1].place(translation(np.array([depth_a - depth_b, 0, 0])) @ painters[1].move)
-            dims.set_point(dims.ndim - 3, depth_a)
+        margin = _BORDER_OF_A_PAIR if self.name == SIDE_BY_SIDE and len(boxes) == 2 else camera.CONTEXT
+        if self.viewer.dims.ndisplay == 2 and min(self.viewer.dims.displayed) < self.viewer.dims.ndim - 2:
+            camera.go_to_plane(self.viewer, boxes[0].mean(0))  # the user has turned the volume on its side
+        camera.zoom_in_on(self.viewer, np.concatenate(boxes), _corners(painters), margin)
 
-    def _go_to_depth(self, stack: Painter, nodes: np.ndarray) -> None:
+    def level_with(self, painters: list[Painter], nodes: list[np.ndarray], *, centred: bool = False) -> None:
+        """In a volume, go to a plane through the first node of each side, and through most of the others.
+
+        B slides through its planes if the arrangement lets it. Unless the plane is to be `centred`,
+        the one on show stays if none is better.
+        """
+        stacks = [(p, n[:_MOST_LEVELLED]) for p, n in zip(painters, nodes) if p.tree.ndim == 3 and len(n)]
+        if not stacks or self.viewer.dims.ndisplay == 3:
+            return
         dims = self.viewer.dims
-        if not all(box[0, 0] < dims.point[-3] < box[1, 0] for box in self._boxes([stack], [nodes])):
-            dims.set_point(dims.ndim - 3, transformed(stack.matrix, stack.in_plane(nodes[0]))[0])
+        present = None if centred else dims.point[-3]
+        if len(stacks) == 2 and self.name in (SIDE_BY_SIDE, IN_STEP):
+            depth, depth_b = (_best_depth([stack], present) for stack in stacks)
+            if depth != depth_b:
+                depth, depth_b = (_best_depth([stack], None) for stack in stacks)
+                _place_b(painters, translation(np.array([depth - depth_b, 0, 0])) @ painters[1].move, depth)
+        else:
+            depth = _best_depth(stacks, present)
+        dims.set_point(dims.ndim - 3, depth)
 
     def _boxes(self, painters: list[Painter], nodes: list[np.ndarray]) -> list[np.ndarray]:
         """The world box around the nodes, for each side that has any."""
         return in_one_space([painter.box(own) for painter, own in zip(painters, nodes) if len(own)])
 
-    def _look_at(self, points: np.ndarray, margin: float) -> None:
-        dims, camera = self.viewer.dims, self.viewer.scene.camera
-        centre = np.array(dims.point, float)
-        centre[-points.shape[1] :] = (points.min(0) + points.max(0)) / 2
-        camera.center = tuple(centre[list(dims.displayed)])
-        camera.zoom = self._zoom_for(points) / margin
-
-    def _zoom_for(self, points: np.ndarray) -> float:
-        dims = self.viewer.dims
-        sizes = np.pad(np.ptp(points, axis=0), (dims.ndim - points.shape[1], 0))[list(dims.displayed[-2:])]
-        return float(1 / np.max(sizes / self.viewer.canvas.viewbox_size(self.viewer.layers)))
+    @property
+    def _camera_state(self) -> list[float]:
+        return [*self.viewer.scene.camera.center, self.viewer.scene.camera.zoom]
 
     def _show_others(self) -> None:
         for layer in self.viewer.layers:
@@ -179,8 +193,36 @@ class Arrangement:
             self._users_grid = {}
 
 
+def _place_b(painters: list[Painter], move: np.ndarray, depth: float | None = None) -> None:
+    """Move B, and a little further so that its planes fall on A's, at this depth or in the middle."""
+    a, b = painters
+    if all(p.tree.ndim == 3 and p.tree.has_pixels for p in painters):
+        depth = bounds(a.matrix, a.extent)[:, 0].mean() if depth is None else depth
+        (step_a, first_a), (step_b, first_b) = (matrix[0, [0, -1]] for matrix in (a.matrix, move @ b.home))
+        of_a = first_a + step_a * round((depth - first_a) / step_a)
+        of_b = first_b + step_b * round((of_a - first_b) / step_b)
+        nudge = 0 if np.isclose(abs(step_a), abs(step_b)) else _NUDGE * step_b
+        move = translation(np.array([of_a - of_b + nudge, 0, 0])) @ move
+    b.place(move)
+
+
+def _best_depth(stacks: list[tuple[Painter, np.ndarray]], present: float | None) -> float:
+    """Of the planes through the first node, one that cuts most nodes: the `present`, or a central one."""
+    spans = np.array([painter.box(node)[:, 0] for painter, nodes in stacks for node in nodes[:, None]])
+    depths = stacks[0][0].planes_through(stacks[0][1][0])
+    depths = depths if present is None else np.r_[present, depths]
+    # From 0 at a node's ends to 1 at its middle.
+    within = 1 - np.abs(2 * depths[:, None] - spans.sum(1)) / np.ptp(spans, axis=1)
+    cuts = (within > _NUDGE).sum(1) * (within[:, 0] > _NUDGE)
+    if present is not None and cuts[0] == cuts.max():
+        return present
+    return float(depths[np.lexsort((np.sqrt(within.clip(0)).sum(1), cuts))[-1]])
+
+
 def _corners(painters: list[Painter]) -> np.ndarray:
-    return np.concatenate(in_one_space([bounds(p.matrix, p.extent) for p in painters]))
+    """Of both images or, in the 3D view, where a stack's empty ends would waste room, of their regions."""
+    boxes = [p.box(p.nodes) if p.solid and len(p.nodes) else bounds(p.matrix, p.extent) for p in painters]
+    return np.concatenate(in_one_space(boxes))
 
 
 def _magnification(a: Painter, b: Painter, mapping: Mapping | None) -> float:

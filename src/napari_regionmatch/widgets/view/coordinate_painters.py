@@ -20,6 +20,7 @@ from .painter import MAX_OUTLINES, Painter
 _REACH = 8  # screen pixels by which a click may miss a centre
 _SMALLEST_DOT = 2  # screen pixels
 _OPACITY, _OPACITY_ON_IMAGE = 0.75, 0.45
+_PLANES = 5  # that are tried through a ball
 
 
 def painter_of(own: OwnLayers, side: int, tracer: AnyTracer, matching: Matching) -> Painter:
@@ -42,6 +43,21 @@ class CoordinatePainter(Painter):
     def in_plane(self, nodes: np.ndarray) -> np.ndarray:
         return self.centres(nodes)
 
+    def planes_through(self, node: int) -> np.ndarray:
+        first, last = self.tracer.boxes[node, :, 0]
+        return self.matrix[0, 0] * np.linspace(first, last, _PLANES + 2)[1:-1] + self.matrix[0, -1]
+
+    def first_on_ray(self, start: np.ndarray, direction: np.ndarray, nodes: np.ndarray) -> float:
+        origin, step = self._ray(start, direction)
+        offsets, step = (self.centres(nodes) - origin) * self.tree.spacing, step * self.tree.spacing
+        steps = offsets @ step / (step @ step)
+        radii = np.minimum(
+            self.tracer.radii[nodes, -1] * self.tree.spacing[-1], self.tracer.slab * self.tree.spacing[0] / 2
+        )
+        return float(
+            steps[np.linalg.norm(offsets - steps[:, None] * step, axis=1) <= radii].min(initial=np.inf)
+        )
+
     def holders(self, point: np.ndarray) -> np.ndarray:
         on_screen = self.own.viewer.scene.camera.zoom * np.linalg.norm(self.matrix[:-1, -2])
         return self.tracer.at(point, _REACH / on_screen * self.tree.spacing[-1])
@@ -53,13 +69,10 @@ class CoordinatePainter(Painter):
             if len(sizes) == len(layer.data) and not np.allclose(layer.size, sizes, atol=0):
                 layer.size = sizes
 
-    def _edges(self, nodes: np.ndarray, overshoot: float) -> np.ndarray:
+    def _edges(self, nodes: np.ndarray) -> np.ndarray:
         dims = self.own.viewer.dims
         plane = transformed(np.linalg.inv(self.matrix), np.array(dims.point[-self.tree.ndim :]))[:-2]
-        starts, steps = self.tracer.edges(nodes, plane).swapaxes(0, 1)
-        lengths = np.linalg.norm(steps, axis=1, keepdims=True)
-        extra = overshoot / 2 * steps / np.where(lengths, lengths, 1)  # closes the corners, which are blunt
-        return np.stack([starts - extra, steps + 2 * extra], 1)
+        return self.tracer.edges(nodes, plane)
 
     def _add_fills(self) -> None:
         self._add_dots(f"{self.name} fills", self.nodes[:0], opacity=0.5)

@@ -7,18 +7,20 @@ from typing import Any
 
 import numpy as np
 from napari.layers import Layer
-from napari.utils.colormaps import CyclicLabelColormap
+from napari.utils.colormaps import Colormap, CyclicLabelColormap
 
 from ...layers import drawing
-from ...layers.colours import CLEAR, PALETTE
+from ...layers.colours import CLEAR, PALETTE, UNMATCHED
 from ...layers.heat_maps import HeatMap
 from ...layers.listing import SIDES, Listing
 from ...layers.placement import LayerPlacement, bounds, transformed
+from ...layers.surfaces import surfaces
 from ...layers.tracers import AnyTracer
 from ...matching.result import Matching
-from ..common.backdrops import backdrops, usual_brightness
+from ..common import highlight
+from ..common.backdrops import backdrops
 from ..common.own_layers import OwnLayers, as_levels
-from ..common.sources import unit_ratio
+from ..common.sources import unit_conversion
 
 LINES = "links"
 MAX_OUTLINES = 3000
@@ -26,14 +28,16 @@ _MAX_IN_VIEW = 800
 _BATCH = 30_000  # vertices that napari adds in about 50 ms
 _PER_SHAPE = 50  # vertices that take as long as one more shape
 _EDGE = 1 / 18  # an outline's width, as a share of a usual region's
-_BRIGHT = 0.7  # on a background brighter than this, the selection is black
+_FILL, _SOLID, _GHOST = 0.5, 1.0, 0.25  # the fills' opacity: in a plane, in 3D, and there around a selection
+_MOST_SOLIDS = 20  # of one selection
 
 
 class Painter:
     """Draws one tree: its image, its regions as shapes, and the selection.
 
     napari takes about 0.1 ms to add a shape and 0.03 ms to redraw it. So past `max_outlines`, a lazy
-    Labels layer fills all the regions, and only those in view get outlines.
+    Labels layer fills all the regions, and only those in view get outlines. The same layer makes the
+    regions solid in the 3D view.
     """
 
     tracer: Any
@@ -44,6 +48,7 @@ class Painter:
         self.placement = LayerPlacement.of_side(matching, side)
         self._styles = matching.metadata.get(f"styles_{'ab'[side]}")
         self.name, self.extent = SIDES[side], self.tree.bounds
+        self.title = str(matching.metadata.get(f"name_{'ab'[side]}", ""))
         self.roles: list[str] = []
         self.move = np.eye(self.tree.ndim + 1)
         self.nodes = self.shapes = np.empty(0, int)  # those that pass the filters; each shape's node
@@ -52,6 +57,8 @@ class Painter:
         self._plane: int | None = None
         self._numbers = np.empty(0, np.uint8)
         self._fills = np.zeros(self.tree.n_leaves, np.uint8)
+        self._opacity = _FILL
+        self._solids: list[tuple[int, int]] = []  # the selected nodes that have a surface, and their colours
         self._colormaps: dict[str, Any] = {}
 
     @property
@@ -72,6 +79,11 @@ class Painter:
         """Pixels to the viewer's world, where the input lies."""
         return self._conversion @ self.placement.matrix
 
+    @property
+    def solid(self) -> bool:
+        """Whether the viewer shows this side's voxels in 3D."""
+        return self.tree.has_pixels and self.tree.ndim == self.own.viewer.dims.ndisplay == 3
+
     def centres(self, nodes: np.ndarray) -> np.ndarray:
         """(K, ndim) in this side's pixels."""
         return self.tree.moments.centroid[nodes] / self.tree.spacing
@@ -79,6 +91,22 @@ class Painter:
     def in_plane(self, nodes: np.ndarray) -> np.ndarray:
         """`centres`, on the nearest plane in which they are drawn."""
         return self.centres(nodes).round()
+
+    def planes_through(self, node: int) -> np.ndarray:
+        """The depths in the world at which a node of a volume can be shown."""
+        first, last = self.tracer.boxes[node, :, 0]
+        return self.matrix[0, 0] * np.arange(first, last + 1) + self.matrix[0, -1]
+
+    def first_on_ray(self, start: np.ndarray, direction: np.ndarray, nodes: np.ndarray) -> float:
+        """How many steps in a `direction` from a world point a line first enters `nodes`; or infinity."""
+        origin, step = self._ray(start, direction)
+        reach, pace = np.linalg.norm(self.tree.shape) / 2, np.linalg.norm(step)
+        nearest = (self.extent.mean(0) - origin) @ step / pace**2
+        steps = nearest + np.arange(-reach, reach, 0.5) / pace
+        voxels = np.floor(origin + steps[:, None] * step + 0.5).astype(int)
+        inside = ((voxels >= 0) & (voxels < self.tree.shape)).all(1)
+        hit = np.isin(self.tree.leaves[tuple(voxels[inside].T)], self.tree.members[nodes].indices)
+        return float(steps[inside][hit].min(initial=np.inf))
 
     def box(self, nodes: np.ndarray) -> np.ndarray:
         """(2, ndim) the corners of the world around some nodes."""
@@ -106,12 +134,10 @@ class Painter:
         if backdrop is not None:
             pictured, corners = replace(pictured, image=backdrop), np.outer([0, 1], backdrop.shape[:-1]) - 0.5
             self.extent = np.sort(np.r_[self.extent, corners], axis=0)[[0, -1]]
-        brightness = np.mean(self.own.viewer.canvas.background_color[:3])
         for suffix, pixels, style in backdrops(pictured, self._styles):
             role = f"{self.name} image{suffix}"
             layer = self._put(role, "image", *as_levels(drawing.pyramid(pixels, ndim)), style)
             self._colormaps[role] = layer.colormap
-            brightness = usual_brightness(pixels, ndim, layer.contrast_limits)
             yield
         listed = np.flatnonzero(listing.rows_of[self.side] >= 0)
         self._max_outlines = max_outlines
@@ -123,12 +149,7 @@ class Painter:
         with self.drawing():
             self._add_regions()
         yield
-        style = {
-            "edge_color": "black" if brightness > _BRIGHT else "white",
-            "vector_style": "line",
-            "opacity": 1,
-        }
-        self._put(f"{self.name} selection", "vectors", self._no_vector, {"ndim": ndim}, style)
+        self._put(f"{self.name} selection", "vectors", self._no_edges, {"ndim": ndim}, highlight.STYLE)
         yield
 
     def place(self, move: np.ndarray) -> None:
@@ -153,7 +174,7 @@ class Painter:
         """Note which regions are to be shown, and fill them if they are too many to outline."""
         self.nodes = listing.nodes_in(rows, self.side)
         self._show_heat(heat)
-        self._crowded = self._count(self.nodes) > self._max_outlines
+        self._crowded = self.solid or self._count(self.nodes) > self._max_outlines
         role = f"{self.name} fills"
         if self._crowded and role not in self.roles:
             self._add_fills()
@@ -196,15 +217,14 @@ class Painter:
         """Have `outline` start afresh."""
         self._plane = -1
 
-    def light(self, nodes: np.ndarray, lines: np.ndarray, zoom: float) -> None:
-        """Outline `nodes` a few screen pixels thick, and draw `lines` between world points."""
+    def light(self, listing: Listing, nodes: np.ndarray, lines: np.ndarray, zoom: float) -> None:
+        """Outline `nodes`, or in 3D make them stand out, and draw `lines` between world points."""
         if (layer := self.own.get(f"{self.name} selection")) is not None:
-            width = 2 / zoom / np.linalg.norm(self.matrix[:-1, -2])
-            vectors = np.r_[self._no_vector, self._edges(nodes, width / 2), self.vectors(lines)]
-            if not np.array_equal(vectors, layer.data):
-                with layer.events.blocker_all():
-                    layer.edge_width = width
-                layer.data = vectors
+            edges = self._no_edges if self.solid else np.r_[self._edges(nodes), self.vectors(lines)]
+            magnification = zoom * float(np.linalg.norm(self.matrix[:-1, -2]))
+            highlight.highlight(layer, edges if len(edges) else self._no_edges, magnification)
+        if self.solid or self._opacity != _FILL:
+            self._show_solids(listing, nodes)
 
     def select_shapes(self, nodes: np.ndarray) -> None:
         """Make these nodes' shapes the layer's own selection."""
@@ -230,20 +250,53 @@ class Painter:
 
     @property
     def _conversion(self) -> np.ndarray:
-        """From this side's units to the viewer's, which are the smallest of any layer."""
-        ours, theirs = self.placement.units, self.own.viewer.layers.units
-        if ours is None or theirs is None:
-            return np.eye(self.tree.ndim + 1)
-        return np.diag([*map(unit_ratio, ours, theirs[-len(ours) :]), 1])
+        return unit_conversion(self.own.viewer, self.placement)
 
     @property
-    def _no_vector(self) -> np.ndarray:
-        """One of no length, which draws nothing. Empty, the layer loses its colour and fails in 3D."""
-        return np.array([[self.extent[0] + self.tracer.margin, np.zeros(self.tree.ndim)]])
+    def _no_edges(self) -> np.ndarray:
+        return highlight.no_edges(self.extent[0] + self.tracer.margin)
+
+    def _ray(self, start: np.ndarray, direction: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A line of the world, on this side's pixels."""
+        origin, further = transformed(
+            np.linalg.inv(self.matrix), np.array([start, start + direction])[:, -3:]
+        )
+        return origin, further - origin
+
+    def _show_solids(self, listing: Listing, nodes: np.ndarray) -> None:
+        """Give `nodes` a surface, and let it show through the other regions."""
+        role, fills = f"{self.name} solid", self.own.get(f"{self.name} fills")
+        opacity = _FILL if not self.solid else _GHOST if len(nodes) else _SOLID
+        if fills is not None and opacity != self._opacity:  # else the user's own choice stands
+            fills.opacity = self._opacity = opacity
+        numbers = np.r_[listing.colours, UNMATCHED][listing.rows_of[self.side][nodes]]
+        solids = list(zip(nodes.tolist(), numbers.tolist()))[: _MOST_SOLIDS * self.solid]
+        if not self.solid and role in self.own:  # even hidden, it would give the slider steps between planes
+            self.roles.remove(role)
+            self.own.viewer.layers.remove(self.own[role])
+        if solids == self._solids:
+            return
+        self._solids = solids
+        if not solids:
+            if role in self.own:
+                self.own[role].visible = False
+            return
+        # napari lights a surface wrongly if its layer is stretched, so the vertices are scaled instead.
+        vertices, faces, owners = surfaces(self.tree, nodes[: len(solids)], self.tracer.boxes)
+        mesh = vertices * self.placement.scale, faces, numbers[owners].astype(float)
+        if role in self.roles and role in self.own:
+            self.own[role].data, self.own[role].visible = mesh, True
+            return
+        style = {"colormap": Colormap(PALETTE, name="matches"), "contrast_limits": (0, len(PALETTE) - 1)}
+        style |= {"shading": "smooth", "blending": "opaque", "scale": np.ones(3)}
+        selection = set(self.own.viewer.layers.selection)
+        self._put(role, "surface", mesh, {}, style)
+        self.place(self.move)
+        self.own.viewer.layers.selection = selection
 
     def _put(self, role: str, kind: str, data: Any, fixed: dict[str, Any], style: dict[str, Any]) -> Layer:
-        self.roles.append(role)
-        return self.own.put(role, kind, data, **fixed, **self.placement.keywords(), **style)
+        self.roles = [*(other for other in self.roles if other != role), role]
+        return self.own.put(role, kind, data, **fixed, **self.placement.keywords() | style)
 
     def _colours(self, listing: Listing, nodes: np.ndarray) -> np.ndarray:
         """Rows of the palette. Over a heat map, regions are only outlined."""
@@ -288,7 +341,7 @@ class Painter:
             drawing.Recoloured(a, self._fills) for a in drawing.pyramid(self.tree.leaves, self.tree.ndim)
         ]
         colours = CyclicLabelColormap(colors=PALETTE)  # a direct one takes seconds to compile
-        style = {"colormap": colours, "opacity": 0.5}
+        style = {"colormap": colours, "opacity": _FILL, "blending": "translucent_no_depth"}
         self._put(f"{self.name} fills", "labels", *as_levels(levels), style).editable = False
 
     def _add_shapes(self, layer: Layer, listing: Listing, nodes: np.ndarray) -> None:
@@ -307,8 +360,8 @@ class Painter:
         outlines = self.tracer.outlines(nodes, self._plane)
         return nodes[outlines.owners], drawing.polygons(outlines, self.tree.ndim)
 
-    def _edges(self, nodes: np.ndarray, overshoot: float) -> np.ndarray:
-        return drawing.edges(self.tracer.outlines(nodes), self.tree.ndim, overshoot)
+    def _edges(self, nodes: np.ndarray) -> np.ndarray:
+        return drawing.edges(self.tracer.outlines(nodes), self.tree.ndim)
 
     def _vertices(self, nodes: np.ndarray) -> np.ndarray:
         """About how many each node has in a plane."""
@@ -316,6 +369,8 @@ class Painter:
 
     def _in_view(self, window: np.ndarray) -> tuple[np.ndarray, int | None]:
         """The nodes in the window, or none if they are too many, and its plane."""
+        if self.solid:
+            return self.nodes[:0], None
         low, high = bounds(np.linalg.inv(self.matrix), window)
         plane = None
         if self.tree.ndim == 3:

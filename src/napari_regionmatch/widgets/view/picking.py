@@ -16,7 +16,7 @@ _DRAG = 4  # screen pixels that a click may wander
 def plain_click(viewer: ViewerModel, event: Any) -> Generator[None, None, str | None]:
     """Follow a press to its release, and say how the held keys ask to link. None for a drag or a tool."""
     active = viewer.layers.selection.active
-    if event.button != 1 or viewer.dims.ndisplay != 2 or (active is not None and active.mode != "pan_zoom"):
+    if event.button != 1 or (active is not None and active.mode != "pan_zoom"):
         return None
     start = np.array(event.pos)
     yield
@@ -47,6 +47,16 @@ def region_at(
                 holders = np.roll(holders, -1 - np.argmax(holders == session.picked[painter.side]))
             return painter.side, int(_meant(holders, painter, session))
     return 0, -1
+
+
+def first_struck(
+    position: np.ndarray, direction: np.ndarray, painters: list[Painter]
+) -> tuple[np.ndarray, list[Painter]]:
+    """Where a click in 3D first meets a region on show, and its side; failing that, the flat sides."""
+    steps = {p: p.first_on_ray(position, direction, p.nodes) for p in painters if p.tree.ndim == 3}
+    if np.isinf(nearest := min(steps.values(), default=np.inf)):
+        return position, [painter for painter in painters if painter not in steps]
+    return position + nearest * direction, [painter for painter in steps if steps[painter] == nearest]
 
 
 def pixel_at(position: np.ndarray, painter: Painter) -> np.ndarray:

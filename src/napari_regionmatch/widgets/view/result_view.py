@@ -20,7 +20,7 @@ from ..review.actions import bind_keys
 from .arrangement import IN_STEP, SIDE_BY_SIDE, Arrangement
 from .coordinate_painters import painter_of
 from .painter import LINES, MAX_OUTLINES, Painter
-from .picking import pixel_at, plain_click, region_at
+from .picking import first_struck, pixel_at, plain_click, region_at
 from .session import ReviewContext, Session
 from .unsaved import UnsavedGuard
 
@@ -45,7 +45,8 @@ class ResultView:
         self._setting_up: Iterator[None] = iter(())
         self._drawing: Iterator[None] = iter(())
         self._clicked: object = None  # where the last click was, and what it picked
-        self._changed = self._user_arranged = False
+        self._changed = self._user_arranged = self._resized = False
+        self._ndisplay = viewer.dims.ndisplay  # that the layers were drawn for
         self._next_turn, self._settled = _timer(0, self._paint), _timer(_AT_REST, self._on_settled)
         self.session.changed.connect(self.refresh)
         self.session.selected.connect(self._light)
@@ -54,6 +55,8 @@ class ResultView:
         self.session.refused.connect(self._on_refused)
         for event in (viewer.scene.camera.events, viewer.dims.events.point, viewer.layers.events.removed):
             event.connect(self._unsettle)
+        viewer.dims.events.ndisplay.connect(self._unsettle)
+        viewer.canvas.events.size.connect(self._on_resize)
         viewer.mouse_drag_callbacks.append(self._on_press)
         self.guard = UnsavedGuard(window, viewer, self.session) if (window := main_window(viewer)) else None
 
@@ -102,12 +105,21 @@ class ResultView:
             self.focus(only_if_hidden=True)
             self._unsettle()
 
-    def click(self, position: np.ndarray, viewbox: tuple[int, int] | None = None, linking: str = "") -> None:
-        """Act on the region at a world position, in one cell of the grid."""
+    def click(
+        self,
+        position: np.ndarray,
+        viewbox: tuple[int, int] | None = None,
+        linking: str = "",
+        direction: np.ndarray | None = None,
+    ) -> None:
+        """Act on the region at a world position, in one cell of the grid. The 3D view gives a `direction`."""
         if self.tool:
-            self.tool(position)
+            if direction is None:
+                self.tool(position)
         elif shown := [p for p in self.painters if p.regions is not None and p.regions.visible]:
             under = [painter for painter in shown if self.arrangement.shows(painter, viewbox)]
+            if direction is not None:
+                position, under = first_struck(position, np.array(direction), under)
             if self.session.linking == "example":
                 if self.painters[0] in under:
                     self.session.example_clicked.emit(pixel_at(position, self.painters[0]))
@@ -167,10 +179,13 @@ class ResultView:
             if (layer := painter.regions) is not None:
                 layer.selected_data.events.items_changed.connect(self._on_shapes_selected, unique=True)
                 layer.events.data.connect(self._on_shapes_edited)
+                layer.events.visible.connect(self._unsettle)  # for its caption
         for layer in self.own.values():
             bind_keys(layer, self.session)
         self.painters = painters
-        self.arrangement.name = self.arrangement.name if self._user_arranged else SIDE_BY_SIDE
+        self._ndisplay = self.viewer.dims.ndisplay
+        if not self._user_arranged:
+            self.arrangement.name = IN_STEP if any(p.solid for p in painters) else SIDE_BY_SIDE
         self.arrangement.apply(painters, self.session.matching.mapping)
         self.arrangement.fit(painters)
         self.arrangement.find_plane(painters, self.session.listing.nodes[self.session.rows])
@@ -193,10 +208,14 @@ class ResultView:
         if changed:
             shown = self.heat_map and all(tree.n_masks for tree in session.listing.trees)
             heat = HeatMap.of(session.matching, self.heat_map, session.filters.level) if shown else None
+            selection = set(self.viewer.layers.selection)
             for painter in self.painters:
                 painter.colour(session.listing, session.rows_on_show(painter.side), heat)
+            if selection != self.viewer.layers.selection:  # a new layer has taken the keys
+                self.viewer.layers.selection = selection & set(self.viewer.layers)
             self.arrangement.stack(self.painters)
         self._label_layers()
+        self.arrangement.name_sides(self.painters)
         for painter in self.painters:
             yield from painter.outline(session.listing, self.arrangement.window(painter), changed=changed)
         self._draw_lines(changed=changed)
@@ -236,9 +255,12 @@ class ResultView:
             return
         links = self.session.listing.nodes[self.session.match_rows]
         lines = self._lines(links[(links >= 0).all(1) & self.arrangement.one_canvas])
+        listing, zoom, count = self.session.listing, self.viewer.scene.camera.zoom, len(self.own)
         for painter, nodes in zip(self.painters, self.session.lit):
-            painter.light(nodes, lines[: None if painter.side else 0], self.viewer.scene.camera.zoom)
+            painter.light(listing, nodes, lines[: None if painter.side else 0], zoom)
             painter.select_shapes(nodes)
+        if len(self.own) != count:
+            self.arrangement.stack(self.painters)
 
     def _unsettle(self, _: object = None) -> None:
         if self._context is not None:
@@ -247,8 +269,32 @@ class ResultView:
     def _on_settled(self) -> None:
         if self.painters and all(painter.regions is None for painter in self.painters):
             self.session.close()
+        elif self.painters and self._ndisplay != self.viewer.dims.ndisplay:
+            self._change_display()
         else:
+            if self.painters and self._resized:
+                if self.arrangement.name == SIDE_BY_SIDE:
+                    self.rearrange()
+                self.fit()
             self.refresh(changed=False)
+        self._resized = False
+
+    def _on_resize(self) -> None:
+        """Sides that filled the canvas go on filling it."""
+        self._resized |= self.arrangement.is_fitted
+        self._unsettle()
+
+    def _change_display(self) -> None:
+        """In the 3D view each side gets a pane, so that neither hides the other as they turn."""
+        self._ndisplay = self.viewer.dims.ndisplay
+        if not self._user_arranged and any(painter.solid for painter in self.painters):
+            self.arrangement.name = IN_STEP
+            self.rearrange()
+            self.arranged.emit()
+        self.refresh()
+        self.take_keys()
+        self.fit()
+        self.focus()
 
     def _on_shapes_selected(self, added: tuple[int, ...], _: object) -> None:
         """Follow napari's own selection tool, and scripts that set `selected_data`."""
@@ -269,7 +315,7 @@ class ResultView:
 
     def _on_press(self, viewer: ViewerModel, event: Any) -> Iterator[None]:
         if self.painters and (linking := (yield from plain_click(viewer, event))) is not None:
-            self.click(np.array(event.position), event.viewbox, linking)
+            self.click(np.array(event.position), event.viewbox, linking, event.view_direction)
 
 
 def _timer(milliseconds: int, callback: Any) -> QTimer:

@@ -293,9 +293,9 @@ class Session:
 
     @property
     def lit(self) -> list[np.ndarray]:
-        """The nodes to light up on each side: the selected match, and whatever else is in hand."""
-        nodes = np.r_[self.listing.nodes[self.match_rows], [self.picked]]
-        return [np.unique(side[side >= 0]) for side in nodes.T]
+        """The nodes to light up on each side: the selected match, and first of all what is in hand."""
+        nodes = np.r_[[self.picked], self.listing.nodes[self.match_rows]]
+        return [pd.unique(side[side >= 0]) for side in nodes.T]
 
     def select(self, side: int, node: int) -> None:
         """Pick up a node and its partner, or nothing if `node` is -1."""
