@@ -14,11 +14,14 @@ import numpy as np
 import tifffile
 from PIL import Image
 from qtpy.QtWidgets import QApplication
+from scipy.cluster.vq import kmeans
+from scipy.spatial import KDTree
 
 import napari_regionmatch as rm
 from napari_regionmatch.samples import cell_pair, growing_tissue
 from napari_regionmatch.widgets.__main__ import open_demo
 from napari_regionmatch.widgets.common.panels import open_panel
+from napari_regionmatch.widgets.review.actions import ACTIONS
 
 HERE = Path(__file__).resolve().parent
 
@@ -41,10 +44,46 @@ def demo(viewer):
 def screenshot(viewer):
     """The review of the split nearest the middle of A."""
     session = demo(viewer).session
+    for name in ("Next", "Accept", "Accept", "Accept"):
+        ACTIONS[name](session)
     a, splits = session.matching.tree_a, np.flatnonzero(session.listing.table["kind"] == "split")
     offsets = a.moments.centroid[session.listing.nodes[splits, 0]] - np.divide(a.shape, 2)
     session.go_to(splits[np.linalg.norm(offsets, axis=1).argmin()])
     viewer.scene.camera.zoom = 2.2
+
+
+def trees(viewer):
+    """Made-up cells with nuclei, one of which divides, in 3D."""
+    rng, voxels = np.random.default_rng(0), np.indices((72, 72, 72)).reshape(3, -1).T - 36
+    seeds = kmeans(rng.permutation(voxels[np.linalg.norm(voxels, axis=1) < 32])[:9000] * 1.0, 24, 1, seed=0)[
+        0
+    ]
+    sides = []
+    for centres in (
+        seeds,
+        np.r_[seeds[1:], seeds[0] + [[0, 0, 5], [0, 0, -5]]] + rng.normal(0, 0.5, (25, 3)),
+    ):
+        distances, cells = KDTree(centres).query(voxels)
+        masks = (cells + 1) * (np.linalg.norm(voxels, axis=1) < 32), (cells + 101) * (distances < 4.5)
+        sides.append(rm.build_tree(labels=[mask.reshape(72, 72, 72) for mask in masks]))
+    review = open_panel(rm.show(rm.match(*sides), viewer), "Match regions").review
+    review.pages.setCurrentWidget(review.trees)
+    viewer.dims.ndisplay = 3
+    wait()
+    review.session.go_to(np.flatnonzero(review.session.listing.table["kind"] == "split")[0])
+
+
+def tree(viewer):
+    viewer.add_image(cell_pair(shape=(256, 256)).image_a, name="nuclei")
+    widget = open_panel(viewer, "Segmentation tree")
+    widget.run()
+    wait(lambda: widget.job.running)
+    hierarchy = widget.result.hierarchy
+    regions = hierarchy.children(hierarchy.top)
+    regions = regions[hierarchy.counts[regions] > 0]
+    for region in regions[:4]:
+        widget.regions.expand(widget.regions.items.index_of(region))
+    widget.select(regions[1])
 
 
 def lists(viewer):
@@ -93,7 +132,7 @@ def batch(viewer):
 
 
 if __name__ == "__main__":
-    for scene in (screenshot, lists, alignment, lineage, batch):
+    for scene in (screenshot, trees, tree, lists, alignment, lineage, batch):
         if scene.__name__ in sys.argv[1:] or len(sys.argv) == 1:
             with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
                 window = napari.Viewer()

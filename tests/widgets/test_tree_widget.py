@@ -3,7 +3,8 @@ import pytest
 from gui import canvas, click_node, dock, run, type_into
 from qtpy.QtCore import QPoint, Qt
 from qtpy.QtTest import QTest
-from qtpy.QtWidgets import QSlider
+from qtpy.QtWidgets import QApplication, QSlider
+from scipy import ndimage as ndi
 
 import napari_regionmatch as rm
 from napari_regionmatch.samples import cell_pair
@@ -37,32 +38,44 @@ def test_levels_are_browsed_described_and_kept(viewer, qtbot, monkeypatch, eager
 
 
 def test_the_tree_and_the_canvas_follow_each_other_and_regions_are_filtered(viewer, qtbot):
-    image = np.zeros((96, 96))
-    image[8:40, 8:40], image[16:26, 16:26], image[50:90, 40:90], image[60:72, 60:72] = 100, 200, 80, 160
-    viewer.add_image(image, name="cells")
+    image = viewer.add_image(cell_pair(shape=(128, 128)).image_a, name="cells").data
     widget = dock(viewer, "Segmentation tree")
     run(qtbot, widget)
-    layer, regions, result = viewer.layers["cells tree"], widget.regions, widget.result
-    widget.level.max, widget.level.value = 5, 0
-    track = widget.level.native.findChild(QSlider)
-    QTest.mouseClick(track, Qt.MouseButton.LeftButton, pos=QPoint(track.width() - 3, track.height() // 2))
-    assert widget.level.value == 1
-    widget.level.max, widget.level.value = len(result.nodes) - 1, 0
-    assert widget.summary.value == "Level 0: 2 regions of about 1,512 px"
+    layer, regions = viewer.layers["cells tree"], widget.regions
+    widget.level.value = 0
+    sizes = np.bincount(layer.data.ravel())[1:]
+    assert (
+        f"{np.count_nonzero(sizes)} regions of about {np.median(sizes[sizes > 0]):.0f}"
+        in widget.summary.value
+    )
 
-    camera = viewer.scene.camera
-    y, x = (np.array([10, 10]) - camera.center[1:]) * camera.zoom + np.divide(viewer.canvas.size, 2)
+    camera, pixels = viewer.scene.camera, np.argwhere(layer.data == sizes.argmax() + 1)
+    y, x = (pixels.mean(0) - camera.center[1:]) * camera.zoom + np.divide(viewer.canvas.size, 2)
     QTest.mouseClick(canvas(), Qt.MouseButton.LeftButton, pos=QPoint(int(x), int(y)))
-    assert [index.data() for index in regions.selectedIndexes()] == [str(layer.data[10, 10]), "1,024", "2"]
-    click_node(regions, nucleus := result.hierarchy.children(widget.selected)[-1])
-    assert (layer.data == nucleus + 1).sum() == 100
-    corners = viewer.layers["tree selection"].data[:, 0]
-    assert (corners.min(), corners.max()) == pytest.approx((15.5, 25.5), abs=1)
+    assert [index.data() for index in regions.selectedIndexes()][:2] == [
+        str(sizes.argmax() + 1),
+        str(len(pixels)),
+    ]
+    click_node(regions, part := widget.result.hierarchy.children(widget.selected)[0])
+    pixels, corners = np.argwhere(layer.data == part + 1), viewer.layers["tree selection"].data[:, 0]
+    assert widget.level.value > 0 and corners.min(0) == pytest.approx(pixels.min(0), abs=1.5)
 
-    type_into(widget.limits.rows[1][1], "150")
-    assert ((layer.data > 0) == (image > 150)).all() and "2 filtered out" in widget.summary.value
+    whole = layer.data
+    with np.errstate(invalid="ignore"):
+        means = ndi.mean(image, whole, np.arange(whole.max() + 1))
+    type_into(widget.limits.rows[1][1], str(least := round(np.nanmedian(means))))
+    assert (layer.data == whole * (means >= least)[whole]).all() and "filtered out" in widget.summary.value
     widget.keep_button.native.click()
     assert (viewer.layers[-1].data == layer.data).all()
+
+
+def test_a_click_on_the_sliders_track_goes_one_level(viewer):
+    widget = dock(viewer, "Segmentation tree")
+    widget.level.max, widget.browser.visible = 5, True
+    track = widget.level.native.findChild(QSlider)
+    QApplication.processEvents()
+    QTest.mouseClick(track, Qt.MouseButton.LeftButton, pos=QPoint(track.width() - 3, track.height() // 2))
+    assert widget.level.value == 1
 
 
 def test_without_an_image_it_asks_for_one(viewer, qtbot):

@@ -37,7 +37,7 @@ class MatchTable(RowTable):
             self.show_rows(session.rows)
             return
         headings, ids = dict(_COLUMNS), map(_longest_id, session.listing.trees)
-        widths = ["0", *ids, "one-to-one", "Conf."]
+        widths = ["0", *ids, "one-to-one", "Conf. ▾"]
         if name:
             headings |= {f"{name}_a": "of A", f"{name}_b": "of B"}
             widths += ["0,000"] * 2
