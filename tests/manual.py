@@ -1,13 +1,17 @@
 """What the manual takes a reader to have: small files and variables, by the names that it uses."""
 
+import json
 from functools import cache, partial
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pandas as pd
+import shapely
 import tifffile
 import zarr
 from PIL import Image
+from scipy import sparse
 from skimage.segmentation import expand_labels
 
 import napari_regionmatch as rm
@@ -110,6 +114,29 @@ def spots(path):
     pd.DataFrame(LARVAE[2].points, columns=["row", "column"]).assign(specimen="one").to_csv(path, index=False)
 
 
+def cell_table(number, path):
+    table = pd.DataFrame(centres(number), columns=["y_centroid", "x_centroid"]).rename("cell-{}".format)
+    getattr(table.rename_axis("cell_id"), f"to_{path.suffix[1:]}")(path)
+
+
+def outlines(number, path):
+    discs = shapely.buffer(shapely.points(centres(number)[:, ::-1]), 7)
+    path.write_text(json.dumps([{"type": "Feature", "geometry": disc.__geo_interface__} for disc in discs]))
+
+
+def caiman(number, path):
+    matrix = sparse.csc_array(mask(number).ravel("F")[:, None] == np.unique(mask(number))[1:], dtype=float)
+    with h5py.File(path, "w") as store:
+        store.update({f"estimates/A/{k}": getattr(matrix, k) for k in ("data", "indices", "indptr", "shape")})
+        store["dims"] = mask(number).shape
+
+
+def suite2p(path):
+    np.save(path, [{"ypix": [k, k], "xpix": [1, 2], "lam": [1, 1]} for k in range(3)])
+    np.save(path.with_name("ops.npy"), {"Ly": 4, "Lx": 5})
+    np.save(path.with_name("iscell.npy"), [[1, 0.9], [0, 0.1], [1, 0.8]])
+
+
 def _of_days(make, *names):
     return {name: array(make, number) for number, name in enumerate(names)}
 
@@ -145,6 +172,12 @@ FILES = {
     "masks/*.tif": lambda path: array(getattr, LARVAE[2], "labels")(path.with_name("well.tif")),
     **{f"{k}.tif": array(getattr, LARVAE[k], "image") for k in (1, 2)},
     **{f"{k}_organs.tif": array(getattr, LARVAE[k], "labels") for k in (1, 2)},
+    **dict.fromkeys(["round1.csv", "cells.parquet"], partial(cell_table, 0)),
+    **dict.fromkeys(["round2.geojson", "nuclei.geojson"], partial(outlines, 1)),
+    **{f"day{k + 1}.hdf5": partial(caiman, k) for k in range(3)},
+    **{f"round{k + 1}": folder({"B07.csv": partial(cell_table, k)}) for k in range(2)},
+    "he.tif": array(image, 1),
+    "plane0/stat.npy": suite2p,
     "marks.csv": marks,
     "spots.csv": spots,
     "monday.csv": lambda path: pd.DataFrame({"label": np.unique(mask(0))[1:], "dose": 1}).to_csv(path),

@@ -6,6 +6,7 @@ import textwrap
 from importlib.util import find_spec
 from pathlib import Path
 
+import numpy as np
 import pytest
 from manual import Reader, provide
 
@@ -82,6 +83,31 @@ def test_the_code_runs(page, tmp_path, monkeypatch, request, capsys):
         file, header, rows = WRITTEN[name_of(page)]
         lines = Path(file).read_text("utf-8-sig").splitlines()
         assert lines[0].startswith(header) and len(lines) > rows
+
+
+def python_of(how_to):
+    return [code for language, code in blocks(ROOT / f"docs/how-to/{how_to}.md") if language == "python"]
+
+
+def test_the_how_to_on_calcium_sessions_finds_the_same_neurons(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    sessions, suite2p = python_of("calcium-sessions")
+    exec(sessions, names := {})
+    first, second = (names[f"day{k}"].moments[names[f"day{k}"].nodes(names[f"rows_{k}"] + 1)] for k in (1, 2))
+    errors = np.linalg.norm(names["sample"].b_to_a(second.centroid) - first.centroid, axis=1)
+    assert len(errors) > 25 and errors.max() < 8  # neighbours are over 20 pixels apart
+
+    provide("plane0/stat.npy")
+    exec(suite2p, names)
+    assert names["session"].moments.centroid[names["session"].nodes([0, 2])].tolist() == [[0, 1.5], [2, 1.5]]
+
+
+def test_the_how_to_on_histology_places_the_cells(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    exec(python_of("spatial-histology")[0], names := {})
+    errors = np.linalg.norm(names["sample"].b_to_a(names["on_image"]) - np.c_[names["y"], names["x"]], axis=1)
+    linked = names["table"].dropna(subset=["label_a", "label_b"])
+    assert np.median(errors) < 2 and len(linked) > 0.7 * len(errors)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name_of)
