@@ -12,8 +12,9 @@ from numpy.typing import ArrayLike
 
 from ._kernels import in_threads
 from .matching.default_weights import kind_of
-from .matching.result import Matching, swapped
+from .matching.result import DENSITIES_ALONE, Matching, swapped
 from .problem import Problem, allowed_nodes, as_tree, checked_landmarks
+from .registration.judge import Refusal
 from .settings import Settings
 from .tree.instances import refuse_classes
 from .tree.links import no_links
@@ -103,6 +104,9 @@ def resolve(
     problem = Problem(a, b, matching.settings, *allowed, matching.pinned, matching.rejected, weights)
     known = checked_landmarks(matching.landmarks if landmarks is None else landmarks, a, b)
     problem = replace(problem, landmarks=known).without(matching.pinned_unmatched)
+    cells_pinned = (a.mask_index[matching.pinned[:, 0]] == a.n_masks - 1).any()
+    if matching.warning == DENSITIES_ALONE and not (cells_pinned or problem.n_landmarks):
+        return matching  # a decision on one region says nothing of the others
     return replace(solve(problem), metadata=matching.metadata)
 
 
@@ -157,7 +161,12 @@ def _run(problem: Problem) -> Matching:
         return match_appearance(problem)
     from .matching.engine import match_layout
 
-    return match_layout(problem)
+    found = match_layout(problem)
+    if found.reason != Refusal.UNRELATED.value:
+        return found
+    from .matching.densities import match_densities
+
+    return match_densities(problem) or found
 
 
 def _fingerprint(tree: Tree) -> tuple[bool, int, bytes]:

@@ -21,6 +21,7 @@ from .unmatched_patches import UnmatchedPatch, find_patches
 
 KINDS = ("one-to-one", "split", "merge", "many-to-many", "only-a", "only-b")
 UNDECIDED = 0.5  # the chance that an object has no partner, until its candidates are weighed
+DENSITIES_ALONE = "The cells differ, so the map rests on their density, and regions are paired in their place"
 
 Corrections = frozenset[tuple[str, str, str]]  # a field of `Matching`, with the labels in A and in B
 
