@@ -90,3 +90,14 @@ def test_frames_far_from_the_origin_lie_as_they_are(kind):
 @pytest.mark.parametrize("none", [{"points": []}, {"shapes": []}, {"footprints": np.zeros((0, 9, 9))}])
 def test_a_side_without_objects_is_refused(none):
     assert "no objects" in rm.match(rm.build_tree(**none), tree("shapes", B)).reason
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_few_among_many_take_no_broods(order):
+    rng = np.random.default_rng(0)
+    many = rng.uniform(0, 250, (2000, 3))
+    turn = np.linalg.qr(rng.normal(size=(3, 3)))[0]
+    few = (many[:130] + rng.normal(0, 1.2, (130, 3))) * [1.06, 1, 0.95] @ turn
+    sides = [rm.build_tree(points=few + 900 * order), rm.build_tree(points=many)]
+    table = rm.match(*sides[::order], mirror=True).table().dropna(subset=["label_a", "label_b"])
+    assert (table.label_a == table.label_b).sum() > 0.96 * max(len(table), len(few))

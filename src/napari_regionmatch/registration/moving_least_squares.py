@@ -150,6 +150,7 @@ def as_field(warps: Sequence[Warp], a: Tree, b: Tree, pitch: float) -> Displacem
     )
     if len(warps) == 1 and warps[0].window == 0:
         return DisplacementField.from_affine(affine)
+    pitch *= (min(max(warp.window, SUPPLEST) for warp in warps) / SUPPLEST) ** (1 / a.ndim)  # it bends less
     step = np.maximum(pitch / np.array(a.spacing), 2 * a.has_pixels)
     origin, extent = (0.0, np.array(a.shape)) if a.has_pixels else (a.bounds[0], np.ptp(a.bounds, axis=0))
     budget = 20_000 + 4 * sum(len(warp.sources) for warp in warps)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -27,6 +28,8 @@ if TYPE_CHECKING:  # imported on demand: masks seldom need it
 PINS_ALONE = "The pose rests on the pinned pairs alone: the rest agrees no better than chance would"
 _UNCONFIRMED = 0.5  # the probability of such a pose
 _OVERRULES_PIXELS = 0.99  # the probability that a pose from regions needs, once the pixels have found none
+# The search and the passes share each problem's clouds, with their neighbours.
+_LEVELS = WeakKeyDictionary[Problem, list[tuple[Cloud, Cloud]]]()
 
 
 class Piece(NamedTuple):
@@ -205,6 +208,8 @@ def _searched(problem: Problem) -> Registration | Refusal:
 
 def object_levels(problem: Problem) -> list[tuple[Cloud, Cloud]]:
     """The objects to be matched in each mask that has some on both sides, the coarsest first."""
+    if problem in _LEVELS:
+        return _LEVELS[problem]
     a, b = on_equal_terms(problem.a, problem.b)
     if a.n_masks != b.n_masks:
         raise ValueError(
@@ -218,7 +223,7 @@ def object_levels(problem: Problem) -> list[tuple[Cloud, Cloud]]:
         )
         for k in range(a.n_masks)
     ]
-    return [level for level in levels if all(map(len, level))]
+    return _LEVELS.setdefault(problem, [level for level in levels if all(map(len, level))])
 
 
 def _with_itself(problem: Problem, levels: list[tuple[Cloud, Cloud]]) -> Registration | None:

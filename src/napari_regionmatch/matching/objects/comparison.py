@@ -81,8 +81,11 @@ class GroupComparison:
 
     @cached_property
     def crowding(self) -> np.ndarray:
-        """The log of how many objects of B lie in a unit of area there."""
-        return self.mean(1, self.placement.b.log_density)
+        """The log of how many objects lie in a unit of area there, on the side that has more of them."""
+        a, b = self.placement.clouds
+        growth = np.log(self.placement.bodies[0].area / a.moments.area)
+        surplus = np.median(a.log_density - growth) - np.median(b.log_density)
+        return self.mean(1, b.log_density) + max(surplus, 0)
 
     @cached_property
     def sample(self) -> np.ndarray:

@@ -72,9 +72,10 @@ class LocalSupport:
         own, odds = np.log(missing + (1 - missing) * fits), np.zeros(len(fits))
         if self.extrapolated and self.later is None and around.size:
             # A wrong map fits a little too, once it has been bent to. Places must measure up to the best.
-            standard = np.clip(_STANDARD * np.quantile(own[around].mean(1), 0.9), 0, _BEYOND)
+            beyond = _BEYOND if self.pairs.placement.has_outlines else _BEYOND / 2  # centres say less each
+            standard = np.clip(_STANDARD * np.quantile(own[around].mean(1), 0.9), 0, beyond)
             own -= max(self.pairs.placement.is_crowded, looseness) * (
-                standard + _BEYOND * self.unanchored[side]
+                standard + beyond * self.unanchored[side]
             )
         prior = _SHARED if self.later is None else _SHARED_IF_TRACKING
         for _ in range(_ROUNDS):

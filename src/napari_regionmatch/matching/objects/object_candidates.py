@@ -24,6 +24,7 @@ _SLIVER = 0.12  # the share of the smaller object below which an overlap says no
 _JOINING = 0.18, 0.28, 0.45, 0.7  # shares of overlap, at each of which objects are joined into groups
 _SETTLED = 0.65  # the IoU at which two objects need no other candidates, where moves are this many radii:
 _SMALL_MOVE = 0.3
+_ON_THE_SPOT, _OUT_OF_REACH = 2.0, 5.0  # usual moves
 _CREDIBLE = 0.01
 
 
@@ -133,7 +134,7 @@ def propose(placement: Placement, believed: Believed, pinned: Groups, may_merge:
     """Candidates, with the `believed` and `pinned` ones. `may_merge` says which sides may be plural."""
     move, given = believed.usual_move(placement), [believed.groups, pinned]
     codes = np.concatenate([_plausible_links(placement, move), *(groups.links for groups in given)])
-    codes = np.unique(codes @ (keys := np.array([len(placement.b), 1])))
+    codes = np.sort(pd.unique(codes @ (keys := np.array([len(placement.b), 1]))))
     links = np.stack(np.divmod(codes, len(placement.b)), 1)
     (a, b), share = placement.bodies, placement.share(links)
     apart = np.linalg.norm(a.centre[links[:, 0]] - b.centre[links[:, 1]], axis=1)
@@ -157,13 +158,16 @@ def propose(placement: Placement, believed: Believed, pinned: Groups, may_merge:
 
 
 def _plausible_links(placement: Placement, move: float) -> np.ndarray:
-    """Objects that overlap, and those near each other unless overlap has settled them."""
+    """Objects that overlap, and those near each other unless they are settled."""
     overlapping = np.stack(placement.shared.nonzero(), 1)
     found = [overlapping[placement.share(overlapping) > _SLIVER]]
     loose = [np.ones(len(bodies.area), bool) for bodies in placement.bodies]
-    if move < _SMALL_MOVE * np.median(placement.bodies[1].radius):
-        settled = found[0][placement.iou(found[0]) > _SETTLED]
-        loose[0][settled[:, 0]] = loose[1][settled[:, 1]] = False
+    if not placement.has_outlines:
+        found = [settled := _unrivalled(placement, move)]
+    else:
+        still = move < _SMALL_MOVE * np.median(placement.bodies[1].radius)
+        settled = found[0][(placement.iou(found[0]) > _SETTLED) & still]
+    loose[0][settled[:, 0]] = loose[1][settled[:, 1]] = False
     for side in (0, 1) if all(map(np.any, loose)) else ():
         mine, theirs = (np.flatnonzero(loose[k]) for k in (side, 1 - side))
         near, far = placement.bodies[side].take(mine), placement.bodies[1 - side].take(theirs)
@@ -173,6 +177,16 @@ def _plausible_links(placement: Placement, move: float) -> np.ndarray:
         rows, slots = np.nonzero(distances < reach)
         found.append(np.c_[mine[rows], theirs[others[rows, slots]]][:, :: 1 - 2 * side])
     return np.concatenate(found).astype(np.int64)
+
+
+def _unrivalled(placement: Placement, move: float) -> np.ndarray:
+    """The centres that lie on each other, with no third one on either side that could be mistaken."""
+    gaps, others = nearest(placement.b.index, placement.bodies[0].centre, 1)
+    a, b = placement.clouds
+    zooms = (placement.bodies[0].area / a.moments.area) ** (1 / a.tree.ndim)
+    room = np.minimum(a.gaps * zooms, b.gaps[others[:, 0]]) - gaps[:, 0]
+    rows = np.flatnonzero((gaps[:, 0] < _ON_THE_SPOT * move) & (room > _OUT_OF_REACH * move))
+    return np.c_[rows, others[rows, 0]]
 
 
 def _rank_within(owners: np.ndarray, values: np.ndarray) -> np.ndarray:

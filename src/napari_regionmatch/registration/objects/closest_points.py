@@ -9,7 +9,7 @@ from ..transforms import Affine, fit_similarity, rotations
 from .cloud import Cloud
 from .object_pose import ObjectPose
 from .student_t import log_density, robust_weights
-from .triangle_hashing import permitted
+from .triangle_hashing import filling_zoom, permitted
 
 _POINTS = 100
 _STEPS = 4
@@ -93,7 +93,7 @@ def rigid_pose(a: Cloud, b: Cloud, start: Affine) -> ObjectPose:
 
 def whole_on_whole(a: Cloud, b: Cloud, settings: Settings) -> list[ObjectPose]:
     """The few similarities that lay all of A closest to all of B."""
-    ndim, zoom = a.tree.ndim, np.sqrt(b.points.var(0).sum() / (a.points.var(0).sum() or 1))
+    ndim, zoom = a.tree.ndim, filling_zoom(a, b)
     turns = zoom * rotations(ndim, _TURNS[ndim], mirror=True)
     found = zip(*closest_poses(a, b, turns[permitted(turns, settings)], _RIVALS))
     return [rigid_pose(a, b, Affine.through(linear, np.zeros(ndim), shift)) for linear, shift in found]

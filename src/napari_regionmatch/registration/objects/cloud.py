@@ -13,7 +13,10 @@ from ...tree.neighbours import nearest
 from ...tree.tree import Tree
 
 NEIGHBOURS = 12
+_AROUND = 6  # neighbours whose distances give the density
+_CHUNK = 2**16
 _BLUR = 0.1  # pitches: no layer counts as thinner than positions are usually known
+_APART = 0.4  # the empty room around a centre, against that out to its third neighbour: 0.29 at random
 _THIN_BY_CHANCE = 0.4  # log ratio of the widths of a dozen points strewn at random
 
 
@@ -44,18 +47,27 @@ class Cloud:
         return ball_radius(self.moments.area, self.tree.ndim)
 
     @cached_property
+    def anisotropy(self) -> np.ndarray:
+        return anisotropy(self.moments.covariance)
+
+    @cached_property
     def index(self) -> KDTree:
         return KDTree(self.points, balanced_tree=False)
 
     @cached_property
     def _nearest(self) -> tuple[np.ndarray, np.ndarray]:
         distances, others = nearest(self.index, self.points, NEIGHBOURS + 1)
-        return distances[:, 1:], np.ascontiguousarray(others[:, 1:])
+        return distances[:, 1 : 1 + _AROUND].copy(), others[:, 1:].astype(np.int32)
 
     @property
     def neighbours(self) -> np.ndarray:
         """(n, k) each object's nearest others, nearest first."""
         return self._nearest[1]
+
+    @property
+    def gaps(self) -> np.ndarray:
+        """(n,) the distance to each object's nearest other."""
+        return self._nearest[0][:, :1].min(1, initial=np.inf)
 
     @cached_property
     def pitch(self) -> float:
@@ -84,19 +96,15 @@ class Cloud:
     @cached_property
     def log_density(self) -> np.ndarray:
         """(n,) log of the number of objects per unit area around each object."""
-        ndim, others = self.tree.ndim, min(len(self) - 1, 6)
+        ndim, others = self.tree.ndim, min(len(self) - 1, _AROUND)
         overall = len(self) / np.ptp(self.field, axis=0).prod()
         if others < 3:
             return np.full(len(self), np.log(overall))
         reach = np.maximum(self._nearest[0][:, others - 1], 0.1 * self.radii)
         in_ball = np.maximum(others * (ball_radius(1.0, ndim) / reach) ** ndim, overall / 2)
         # On a dome or along a channel, they crowd into a thin part of that ball, and so do any others.
-        offsets = self.points[self.neighbours] - self.points[:, None]
-        offsets -= offsets.mean(1, keepdims=True)
-        widths = (
-            np.linalg.eigvalsh(offsets.swapaxes(1, 2) @ offsets / offsets.shape[1])
-            + (_BLUR * self.pitch) ** 2
-        )
+        chunks = np.array_split(self.neighbours, len(self) // _CHUNK + 1)
+        widths = np.concatenate([_widths(self.points[some]) for some in chunks]) + (_BLUR * self.pitch) ** 2
         thinness = np.log(widths[:, -1:] / widths) / 2 - _THIN_BY_CHANCE
         return np.log(in_ball) + thinness.clip(0).sum(1)
 
@@ -116,6 +124,14 @@ class Cloud:
     def is_packed(self) -> bool:
         """Whether the objects touch all round, as in a sheet."""
         return self.has_outlines and self.contacts.nnz > 3 * len(self)
+
+    @property
+    def is_tissue(self) -> bool:
+        """Whether they keep apart as solid bodies do. Bare centres that are strewn at random do not."""
+        gaps = self._nearest[0][:, :3]
+        return self.tree.known != "centres" or bool(
+            np.median(gaps[:, 0] ** self.tree.ndim - _APART * gaps[:, -1] ** self.tree.ndim) > 0
+        )
 
     @cached_property
     def adjacency(self) -> sparse.csr_array:
@@ -139,6 +155,12 @@ class Cloud:
         places = np.full(len(self.tree) + 1, -1)  # the last serves the background, -1
         places[self.nodes] = np.arange(len(self))
         return places[nodes]
+
+
+def _widths(groups: np.ndarray) -> np.ndarray:
+    """The variances of (n, k, ndim) points along their principal axes."""
+    offsets = groups - groups.mean(1, keepdims=True)
+    return np.linalg.eigvalsh(offsets.swapaxes(1, 2) @ offsets / groups.shape[1])
 
 
 def ball_radius(area: np.ndarray | float, ndim: int) -> np.ndarray:

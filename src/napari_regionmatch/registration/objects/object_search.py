@@ -22,6 +22,8 @@ from .resumed_propagation import extended, lonely
 from .triangle_hashing import (
     Seeds,
     TriangleIndex,
+    among_many,
+    around,
     at_landmarks,
     centred,
     flipped,
@@ -54,6 +56,7 @@ _SECOND_TRY = 3.0
 _PROMISING = 4.0  # the evidence from a seed's first objects at which it is propagated further
 _LEAST_SPREAD = 0.22  # the share of the overlap that a pose with modest evidence must pair
 _SEEN_WHOLE = 400  # objects, up to which evenly spread turns come near enough to the true one
+_FEW_STREWN = 3000  # centres: among more that lie at random, mergers pile up in the densest spots
 _UNDIVIDED = 0.3  # the share below which clones are tried too
 _EVERY_SHIFT = 3000  # landings that are tried in a pattern that repeats
 
@@ -79,7 +82,7 @@ def search_objects(
         search = _Search(b, a, settings, pins[:, ::-1], landmarks and landmarks.inverse)
     found = search.run(rounds)
     if not isinstance(found, Refusal) and rounds > 2 and _may_have_divided(found, settings):
-        grown, single = _search_clones(search.a, search.b, settings), found[0].hypothesis
+        grown, single = search.among_clones(), found[0].hypothesis
         if not isinstance(grown, Refusal) and len(grown[0].hypothesis.links()[0]) > len(single):
             found = grown
     if isinstance(found, Refusal) and related and search.poses:
@@ -88,20 +91,6 @@ def search_objects(
     if isinstance(found, Refusal) or len(a) <= len(b):
         return found
     return [replace(piece, hypothesis=piece.hypothesis.inverse) for piece in found]
-
-
-def _search_clones(a: Cloud, b: Cloud, settings: Settings) -> list[Accepted[ObjectPose]] | Refusal:
-    """The pose of a tissue whose cells have divided. Either side may be the later one."""
-    if min(len(a), len(b)) <= 3:
-        return Refusal.TOO_FEW
-    rivalled = 0.0
-    for mothers, daughters in ((a, b), (b, a)):
-        search = _CloneSearch(mothers, Clones.of(daughters), settings, no_links())
-        found = search.run(0)
-        if not isinstance(found, Refusal) and found[0].hypothesis.evidence > 2 * rivalled:
-            return found if mothers is a else [replace(found[0], hypothesis=found[0].hypothesis.inverse)]
-        rivalled = max((pose.evidence for pose in search.poses), default=0)
-    return Refusal.UNRELATED
 
 
 def _may_have_divided(found: list[Accepted[ObjectPose]], settings: Settings) -> bool:
@@ -131,6 +120,7 @@ class _Search:
         self.needed = float(np.log(len(a) * len(b)) + 6 + 4 * a.tree.ndim)
         # In a sheet, propagation soon stalls at broods that are not among the clones.
         self.least_spread = _LEAST_SPREAD / (4 if isinstance(b, Clones) and a.tree.ndim == 2 else 1)
+        self.is_tissue = a.is_tissue and b.is_tissue
         self.shared = 0.0  # what a wrong pose gathers from an outline or layers that the two have in common
 
     def run(self, rounds: int) -> list[Accepted[ObjectPose]] | Refusal:
@@ -151,13 +141,18 @@ class _Search:
             if number == 2 and not (pieces or self.a.has_outlines) and len(self.b) < _SEEN_WHOLE:
                 for pose in filter(len, whole_on_whole(self.a, self.b, self.settings)):
                     self._keep(pose, fewer=len(self.b))
-            if number == 2 and not pieces and self.settings.mergers:
-                grown = _search_clones(self.a, self.b, self.settings)
+            if number == (2 if self.is_tissue else 3) and not pieces and self.settings.mergers:
+                grown = self.among_clones()
                 if not isinstance(grown, Refusal):
                     return grown
+            for seeds in among_many(self.a, self.b) if number == 3 and not pieces else ():
+                self._try(seeds)
+                if not isinstance(self._judged(), Refusal):
+                    break
             for _ in range(_MAX_PIECES):
                 before = len(pieces)
                 self._search(effort, pieces)
+                self._regrow(self.poses if number and not pieces else [])
                 found = self._judged()
                 pieces = [] if isinstance(found, Refusal) else [piece.hypothesis for piece in found]
                 if len(pieces) <= before or (number == 0 and before == 0):
@@ -173,6 +168,19 @@ class _Search:
             if found[0].repeats or found[0].hypothesis.is_rigid
             else extended(self.propagator, found)
         )
+
+    def among_clones(self) -> list[Accepted[ObjectPose]] | Refusal:
+        """The pose of a tissue whose cells have divided. Either side may be the later one."""
+        if len(self.a) <= 3 or not (self.is_tissue or len(self.b) < _FEW_STREWN):
+            return Refusal.TOO_FEW
+        rivalled = 0.0
+        for mothers, daughters in ((self.a, self.b), (self.b, self.a)):
+            search = _CloneSearch(mothers, Clones.of(daughters), self.settings, no_links())
+            found = search.from_leads([pose.both_ways[mothers is self.b] for pose in self.poses])
+            if not isinstance(found, Refusal) and found[0].hypothesis.evidence > 2 * rivalled:
+                return [replace(found[0], hypothesis=found[0].hypothesis.both_ways[mothers is self.b])]
+            rivalled = max((pose.evidence for pose in search.poses), default=0)
+        return Refusal.UNRELATED
 
     def _is_exact(self, pose: ObjectPose) -> bool:
         """Whether every object sits on its partner, so that only the same pattern could rival the pose."""
@@ -252,6 +260,12 @@ class _Search:
             centres, count = centres[: max(len(open_a) // 3, 30)], 1
         self._try(TriangleIndex(self.b, targets, effort.reach, effort.looks).seeds(self.a, centres, count))
 
+    def _regrow(self, poses: list[ObjectPose]) -> None:
+        """Start the best few again from their own maps: a growth that began badly then gets further."""
+        for pose in sorted(poses, key=lambda pose: -pose.evidence)[:3]:
+            if len(pose) >= _MIN_PIECE:
+                self._try(around(pose))
+
     def _try(self, seeds: Seeds, decoy: bool = False) -> None:
         """Propagate the most promising seeds that no earlier pose accounts for."""
         seeds = seeds.within(self.settings)
@@ -289,10 +303,10 @@ class _Search:
 
     def _accounts_for(self, pose: ObjectPose, seeds: Seeds, evidence: np.ndarray) -> np.ndarray:
         """Which seeds start from this very pose, and promise no more than it found."""
-        around = np.c_[seeds.objects, self.a.neighbours[seeds.objects, :6]]
-        steps = self.a.points[around] - self.a.points[seeds.objects, None]
+        near = np.c_[seeds.objects, self.a.neighbours[seeds.objects, :6]]
+        steps = self.a.points[near] - self.a.points[seeds.objects, None]
         landings = seeds.landings[:, None] + np.einsum("kij,knj->kni", seeds.jacobians, steps)
-        rows = pose.rows_of(around)
+        rows = pose.rows_of(near)
         close = np.linalg.norm(landings - pose.points[1][rows], axis=2) < 0.6 * self.b.pitch
         return (2 * (close & (rows >= 0)).sum(1) > (rows >= 0).sum(1)) & (evidence <= pose.evidence)
 
@@ -307,13 +321,16 @@ class _CloneSearch(_Search):
 
     b: Clones
 
-    def run(self, rounds: int) -> list[Accepted[ObjectPose]] | Refusal:
+    def from_leads(self, leads: list[ObjectPose]) -> list[Accepted[ObjectPose]] | Refusal:
+        """`leads` are poses of single objects, which may have paired just those that did not divide."""
         searched = self.needed
+        self._regrow(leads)
         for source in (upright, affine_triangles):
             seeds = source(self.a, self.b)
             few = source is upright and len(self.a) <= HANDFUL
             self.needed = float(np.log1p(len(seeds.objects))) + _IF_GIVEN if few else searched
             self._try(seeds)
+            self._regrow(self.poses)
             # In layered tissue, any pose that keeps the layers fits somewhat. The runners-up show how well.
             ranked = sorted(self.poses, key=lambda pose: -pose.evidence)
             wrong = [

@@ -78,8 +78,10 @@ def _adjoining(a: Cloud, b: Cloud, pieces: list[ObjectPose], rng: np.random.Gene
         distances, others = nearest(b.index, landings, _TARGETS * (1 + 5 * of_clones))
         zooms = abs(np.linalg.det(jacobians))[:, None] ** (1 / a.tree.ndim)
         plausible = (distances < (1 + _DRIFT * gaps) * zooms * a.pitch) & np.isin(others, targets)
-        if of_clones:
-            plausible &= abs(np.log(b.radii[others] / (zooms * a.radii[mine, None]))) < _RESIZED
+        if isinstance(b, Clones):
+            plausible &= (
+                abs(np.log(b.radii[others] / (zooms * a.radii[mine, None]))) < _RESIZED + 2 * b.size_step
+            )
         # Nearest to the piece first, with enough chance in the order to reach further now and then.
         order = np.argsort(gaps[:, 0] * rng.exponential(size=len(gaps)))
         order = order[plausible[order].any(1)][:_STARTS]
