@@ -99,7 +99,8 @@ def _painted(tree: Tree, origin: np.ndarray, *, needed: bool) -> Tree:
     """If the grid would be too large for objects to show, it is painted only where that is `needed`."""
     moments, ndim = tree.moments[np.arange(tree.n_leaves)], tree.ndim
     radii, extent = ball_radius(moments.area, ndim), (tree.bounds[1] - origin) * tree.spacing
-    size = max(np.median(radii) / _RADIUS * (ndim - 1), (extent.prod() / _MOST_PIXELS) ** (1 / ndim))
+    wanted = _RADIUS / (ndim - 1) if tree.polygons is not None else _LEAST_RADIUS + 1  # discs have no detail
+    size = max(np.median(radii) / wanted, (extent.prod() / _MOST_PIXELS) ** (1 / ndim))
     if np.median(radii) < _LEAST_RADIUS * size and not needed:
         return tree
     step, shape = size / np.array(tree.spacing), tuple(np.ceil(extent / size + 1).astype(int).tolist())
