@@ -8,15 +8,16 @@ from ..registration.transforms import Affine
 from .wording import counted, figure
 
 _ARROW = 0.01  # the share of the field up to which the median residual is magnified
+_NIL = 1e-6  # a length that is only a rounding error
 _MAGNIFICATIONS = np.array([1, 2, 5, 10, 20, 50])
 
 
 def length(value: float, matching: Matching) -> str:
     """A distance in B, with its unit."""
-    unit = matching.metadata.get("unit_b") or "px" * (set(matching.tree_b.spacing) == {1})
-    return (
-        f"{figure(round(value, 1) if value >= 1 else float(f'{value:.1g}') * (value > 1e-6))} {unit}".strip()
-    )
+    b = matching.tree_b
+    unit = matching.metadata.get("unit_b") or "px" * (b.has_pixels and set(b.spacing) == {1})
+    rounded = float(f"{value:.2g}") if value > _NIL else 0
+    return f"{figure(rounded)} {unit}".strip()
 
 
 def fit_in_words(matching: Matching) -> list[str]:
@@ -27,7 +28,7 @@ def fit_in_words(matching: Matching) -> list[str]:
     bend = np.linalg.norm((mapping(places) - Affine(mapping.affine)(places)) * mapping.spacing_b, axis=1)
     median, most = (length(value, matching) for value in np.quantile(mapping.residuals, [0.5, 0.95]))
     return [
-        f"It bends by up to {length(bend.max(), matching)}",
+        f"It bends by up to {length(bend.max(), matching)}" if bend.max() > _NIL else "It does not bend",
         f"Residuals of {counted(len(places), 'pair')}: median {median}, 95% within {most}",
     ]
 
@@ -42,7 +43,7 @@ def residual_arrows(mapping: Mapping) -> tuple[np.ndarray, int]:
     """(K, 2, ndim) vectors on A's pixels towards each point's partner, and how much to magnify them."""
     arrows = mapping.inverse(mapping.points_b) - mapping.points_a
     usual = np.median(np.linalg.norm(arrows, axis=1))
-    fitting = _MAGNIFICATIONS[_MAGNIFICATIONS * usual <= _ARROW * max(mapping.shape_a)]
+    fitting = _MAGNIFICATIONS[_MAGNIFICATIONS * usual <= _ARROW * np.ptp(mapping.points_a, axis=0).max()]
     return np.stack([mapping.points_a, arrows], 1), int(fitting.max(initial=1))
 
 

@@ -18,7 +18,7 @@ from ...io.report import pose
 from ...layers.alignment import fit_in_words, landmark_misses, length
 from ...layers.listing import SIDES
 from ...layers.placement import LayerPlacement, bounds
-from ...layers.wording import counted
+from ...layers.wording import counted, figure
 from ...registration.mapping import Mapping
 from ..common.camera import go_to_plane, look_at
 from ..common.controls import Choice, ask_for_file, button, follow, follow_layers, row
@@ -224,7 +224,7 @@ class AlignPanel(Container):
 
     def _arrange(self, name: str) -> None:
         if self.view.arrangement.name != name:
-            self.view.arrangement.name = name
+            self.view.arrangement.name, self._framed = name, None
             self.view.rearrange()
             self.view.fit()
             self.view.arranged.emit()
@@ -345,4 +345,4 @@ def _plainest(painter: Painter) -> list[Layer]:
 
 
 def _place(pixel: np.ndarray) -> str:
-    return f"({', '.join(f'{value:.0f}' for value in pixel)})"
+    return f"({', '.join(map(figure, pixel))})"

@@ -26,6 +26,12 @@ class Channel(NamedTuple):
     pixels: np.ndarray
     style: dict[str, Any]
 
+    @property
+    def black(self) -> np.ndarray:
+        """A value that shows as black: 0, unless the image goes below that."""
+        signed = self.pixels.dtype.kind in "if"
+        return np.array(min(self.style["contrast_limits"][0], 0) * signed).astype(self.pixels.dtype)
+
 
 def channels(matching: Matching, side: int) -> list[Channel]:
     """A side's image or, without one, its finest objects in white."""
@@ -40,11 +46,13 @@ def channels(matching: Matching, side: int) -> list[Channel]:
 
 def both_on_a(matching: Matching) -> list[Channel]:
     """A's channels, and B's warped onto them."""
-    warp = matching.required_mapping().inverse.warp
-    return channels(matching, 0) + [
-        b._replace(name=f"{b.name} on A", pixels=warp(b.pixels, order=int(b.pixels.dtype != bool)))
-        for b in channels(matching, 1)
-    ]
+    back, both = matching.required_mapping().inverse, channels(matching, 0)
+    for b in channels(matching, 1):
+        pixels = back.warp(b.pixels, order=int(b.pixels.dtype != bool))
+        if b.black:
+            pixels[~back.warp(np.ones(back.shape_a, bool))] = b.black
+        both.append(b._replace(name=f"{b.name} on A", pixels=pixels))
+    return both
 
 
 def overlaid(channel: Channel) -> Channel:
@@ -57,8 +65,7 @@ def checkered(channel: Channel, count: int) -> Channel:
     """Black in the squares of the other side."""
     pixels, rgb = channel.pixels, channel.style["rgb"]
     own = squares(pixels.shape[: pixels.ndim - rgb], count) == channel.side
-    black = np.array(min(channel.style["contrast_limits"][0], 0) * (pixels.dtype.kind in "if"), pixels.dtype)
-    return channel._replace(pixels=np.where(own[..., None] if rgb else own, pixels, black))
+    return channel._replace(pixels=np.where(own[..., None] if rgb else own, pixels, channel.black))
 
 
 class Preview:
