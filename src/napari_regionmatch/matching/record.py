@@ -48,9 +48,12 @@ def decision_table(matching: "Matching") -> pd.DataFrame:
     )
 
 
-def review_states(matching: "Matching", rows: pd.DataFrame) -> np.ndarray:
+def review_states(matching: "Matching", rows: pd.DataFrame) -> pd.Categorical:
     """The decision that bears on each row of `Matching.table(nodes=True)`, or an empty string."""
-    nodes, states = rows[["node_a", "node_b"]].to_numpy(), np.full(len(rows), "", object)
+    nodes, states = (
+        rows[["node_a", "node_b"]].to_numpy(),
+        pd.Categorical.from_codes(np.zeros(len(rows), int), ["", *DECISIONS]),
+    )
     freed = np.isin(nodes[:, 0], matching.rejected[:, 0]) | np.isin(nodes[:, 1], matching.rejected[:, 1])
     states[freed & (nodes < 0).any(1)] = REJECTED
     states[among(nodes, matching.pinned_unmatched)] = CONFIRMED

@@ -145,7 +145,7 @@ class Matching:
         With `review`, the column `review` has the user's decision on each row, or is empty: a link is
         `accepted`, and an object without a partner is `confirmed` as such, or had a link `rejected`.
         """
-        rows = self._rows.assign(review=review_states(self, self._rows)) if review else self._rows
+        rows = self._rows.assign(review=np.asarray(review_states(self, self._rows))) if review else self._rows
         return rows.copy() if nodes else rows.drop(columns=["node_a", "node_b"])
 
     def decisions(self) -> pd.DataFrame:

@@ -26,7 +26,8 @@ def highlight(layer: Layer, edges: np.ndarray, magnification: float) -> None:
 
     vectors = np.r_[line(-rim, width / 2 + rim), line(rim, width / 2 + rim), line(0, width / 2)]
     if not np.array_equal(vectors, layer.data):
+        if layer.edge_width != width:  # each change draws the thumbnail again, an edge at a time
+            with layer.events.blocker_all():
+                layer.edge_width = width
         layer.data = vectors
-        with layer.events.blocker_all():
-            layer.edge_width = width
         layer.edge_color = np.repeat([(0.0, 0, 0, 1), (1, 1, 1, 1)], [2 * len(edges), len(edges)], axis=0)

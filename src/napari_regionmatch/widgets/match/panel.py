@@ -96,7 +96,7 @@ class MatchWidget(Panel):
         self.method.changed.connect(self._show_options)
         follow(self.session.changed, self._on_result)
         follow(self.session.saved, self._show_unsaved)
-        follow(self.session.selected, self._show_options)
+        follow(self.session.selected, self._offer_to_forget)
         self.review.example_clicked.connect(self.use_example)
         self.align.solve_clicked.connect(self.use_landmarks)
         for event in ("inserted", "removed", "renamed"):
@@ -286,8 +286,11 @@ class MatchWidget(Panel):
             self._in_movie = self.controls["tracking"].value = in_movie
         self._show_options()
 
-    def _show_options(self) -> None:
+    def _offer_to_forget(self) -> None:
         self.forget_button.visible = self.session.learned is not None
+
+    def _show_options(self) -> None:
+        self._offer_to_forget()
         self.controls.choose_method(self.method.value)
         self.weights.visible = self.method.value == "layout"
         self._size_row.visible = self.method.value == "layout" and not any(s.has_objects for s in self.sides)

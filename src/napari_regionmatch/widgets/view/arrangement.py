@@ -111,7 +111,7 @@ class Arrangement:
 
     def name_sides(self, painters: list[Painter]) -> None:
         """Write each side's name in the corner of the canvas that it lies towards, while it is in view."""
-        layers, boxes = self.viewer.layers, [bounds(p.matrix, p.extent) for p in painters]
+        boxes = [bounds(p.matrix, p.extent) for p in painters]
         rows, columns = boxes[1].mean(0)[-2:] - boxes[0].mean(0)[-2:]
         below = self.name == SIDE_BY_SIDE and rows > columns
         corners = ["top_left", "bottom_left" if below else "top_right"]

@@ -375,8 +375,10 @@ class Painter:
         plane = None
         if self.tree.ndim == 3:
             low[0] = high[0] = plane = round((low[0] + high[0]) / 2)
-        boxes = self.tracer.boxes[self.nodes]
-        seen = self.nodes[((boxes[:, 0] <= high) & (boxes[:, 1] >= low)).all(1)]
+        within = np.ones(len(self.tree), bool)
+        for (first, last), start, stop in zip(self.tracer.boxes.T, low, high):
+            within &= (first <= stop) & (last >= start)
+        seen = self.nodes[within[self.nodes]]
         return seen[: 0 if len(seen) > min(_MAX_IN_VIEW, self._max_outlines) else None], plane
 
     def _depths(self, nodes: np.ndarray) -> np.ndarray:
