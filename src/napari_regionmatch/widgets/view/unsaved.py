@@ -8,6 +8,7 @@ from qtpy.QtWidgets import QMainWindow, QMessageBox
 
 from ...layers.wording import counted
 from ..common.controls import ask_for_file
+from ..common.panels import main_window
 from .session import ReviewContext, Session
 
 _BUTTONS = QMessageBox.StandardButton
@@ -36,6 +37,8 @@ class UnsavedGuard(QObject):
 
     def _on_abandoned(self, contexts: list[ReviewContext]) -> None:
         """The layers are gone already, perhaps by a script's doing, so this box holds nothing up."""
+        if main_window(self._viewer) is None or not self._window.isVisible():
+            return
         box = self._box("The result was closed. Save it?", contexts, _BUTTONS.NoButton)
         box.setWindowModality(Qt.WindowModality.NonModal)
         box.finished.connect(partial(self._on_answer, contexts))
