@@ -11,7 +11,10 @@ from worked import regionmatch
 
 import napari_regionmatch as rm
 from benchmarks import planes
+from benchmarks.containment import balls
 from napari_regionmatch.matching import edits
+from napari_regionmatch.problem import Problem
+from napari_regionmatch.registration.planes.pixel_planes import search_by_pixels
 from napari_regionmatch.tree.sections import section_of
 
 VOLUME = planes.tissue((60, 170, 170), np.random.default_rng(0), packed=False)
@@ -115,6 +118,33 @@ def test_images():
     trees = [rm.build_tree(rng.normal(x, 8), spacing=s) for x, s in zip(images, (1, SPACING))]
     row = planes.scored(trees, (PLANE, VOLUME[::2]), PLACES, 11.3)
     assert row["F1"] > 0.75 and row["miss"] < 1
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_images_without_objects_are_placed_by_their_pixels(order):
+    volume = ndi.gaussian_filter(np.random.default_rng(0).normal(size=(16, 130, 130)), (1.5, 2, 2))
+    rows, columns = np.mgrid[10:120, 15:125]
+    places = np.array([5 + 0.05 * rows, rows, columns]).swapaxes(1, 2)
+    trees = (
+        rm.build_tree(ndi.map_coordinates(volume, places, order=1)),
+        rm.build_tree(volume, spacing=SPACING),
+    )
+    section, flow = search_by_pixels(Problem.whole(*trees[::order], rm.Settings()))
+    some = places[:, ::9, ::9].reshape(3, -1).T
+    assert section.depth(some[:, 1:])[:, 0] == pytest.approx(2 * some[:, 0], abs=1)
+    sides = (some[:, :0:-1] - (15, 10), some[:, 1:])[::order]
+    assert np.median(abs(flow.field(sides[0]) - sides[1])) < 0.5
+
+
+def test_a_lattice_that_fits_at_several_depths_is_refused():
+    def lattice(seed):
+        sites = np.indices((4, 7, 7)).reshape(3, -1).T + np.random.default_rng(seed).normal(
+            0.5, 0.03, (196, 3)
+        )
+        return balls(16 * sites, (64, 112, 112), 6)
+
+    stack = rm.build_tree(labels=lattice(0))
+    assert not rm.match(rm.build_tree(labels=lattice(1)[27]), stack).reliable
 
 
 def test_the_section_of_an_image_keeps_the_regions_of_the_stack():

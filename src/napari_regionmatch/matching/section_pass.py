@@ -7,7 +7,7 @@ import numpy as np
 
 from ..problem import Problem
 from ..registration.mapping import Mapping
-from ..registration.planes.register_plane import Section
+from ..registration.planes.section import Section
 from ..tree.regions import Regions
 from .candidates import Candidates, joined
 from .confidence import Decision, decide

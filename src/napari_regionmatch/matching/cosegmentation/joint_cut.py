@@ -15,6 +15,7 @@ from ...registration.landmarks import LANDMARKS_ALONE
 from ...registration.mapping import Mapping
 from ...registration.overlap import shared_pixels, stride_for
 from ...registration.painting import moved_landmarks, on_nodes_of, painted_pair, regridded
+from ...registration.planes.register_plane import register_by_map
 from ...registration.register import Registration, by_landmarks
 from ...tree.cut.proposals import Proposals
 from ...tree.cut.readings import tree_of_objects
@@ -69,7 +70,7 @@ def match_objects(
     if mapping is None:
         found = Matching.answer(problem, reason=nested.reason)
     else:
-        found = match_layout(problem, _start(problem, mapping, nested) if a.ndim == b.ndim else None)
+        found = match_layout(problem, _start(problem, mapping, nested))
     return replace(unpainted(found, given, b) if given.is_coordinates else found, metadata=nested.metadata)
 
 
@@ -133,6 +134,11 @@ def _start(problem: Problem, mapping: Mapping, nested: Matching) -> Registration
     if LANDMARKS_ALONE in nested.warning and problem.n_landmarks:  # chance overlaps would only bend their map
         return by_landmarks(problem)
     a, b = problem.a, problem.b
+    # No link is surer than the pose that it rests on.
+    probability = float(nested.confidence.max()) if len(nested.links) else 1.0
+    if a.ndim != b.ndim:
+        in_stack = register_by_map(problem, mapping, probability)
+        return in_stack and replace(in_stack, warning=nested.warning)
     nodes_a, nodes_b = (np.flatnonzero(tree.mask_index >= 0) for tree in (a, b))
     pairs = overlaps(Proposals.certain(a, nodes_a), Proposals.certain(b, nodes_b), _shared(a, b, mapping))
     allowed = problem.allowed_a[nodes_a[pairs.row]] & problem.allowed_b[nodes_b[pairs.col]]
@@ -141,8 +147,6 @@ def _start(problem: Problem, mapping: Mapping, nested: Matching) -> Registration
         return None
     links = np.c_[nodes_a[pairs.row], nodes_b[pairs.col]][paired]
     jacobian = np.diag(b.spacing) @ mapping.affine[:-1, :-1] / a.spacing
-    # No link is surer than the pose that it rests on.
-    probability = float(nested.confidence.max()) if len(nested.links) else 1.0
     start = Registration.of_links(problem, links, pairs.data[paired], jacobian, probability)
     return replace(start, warning=nested.warning)
 

@@ -48,18 +48,18 @@ def search_pixels(problem: Problem) -> DenseFlow | Refusal:
     dusty = False
     for attempt, (a, b) in enumerate(renderings(problem.a, problem.b)):
         given = [
-            _as_given(pose, problem.settings.aligned) for pose in _weigh(_given_poses(problem, a, b), a, b)
+            _as_given(pose, problem.settings.aligned) for pose in weigh(_given_poses(problem, a, b), a, b)
         ]
         poses = [
             *_pinned_poses(problem, a, b),
             *_landmark_poses(problem, a, b),
             *given,
-            *_weigh(_turned_about(given[0]), a, b),
+            *weigh(_turned_about(given[0]), a, b),
         ]
         dusty |= any(pose.dusty for pose in given)
-        for proposals, needed in islice(_proposals(problem, a, b), 1 if attempt else None):
+        for proposals, needed in islice(proposal_rounds(problem, a, b), 1 if attempt else None):
             poses += [
-                _as_searched(pose, needed) for pose in _weigh(proposals, a, b) if _is_allowed(pose, problem)
+                as_searched(pose, needed) for pose in weigh(proposals, a, b) if is_allowed(pose, problem)
             ]
             # Dust seen at one level may pass for more at another, or in another rendering.
             found = judge([pose for pose in poses if not (dusty and pose.is_still) or pose.is_plain])
@@ -107,7 +107,7 @@ def are_same(problem: Problem) -> bool:
     return same and np.array_equal(*problem.pinned.T) and np.array_equal(*problem.landmarks)
 
 
-def _weigh(proposals: list[Proposal], a: Pyramid, b: Pyramid) -> list[PixelPose]:
+def weigh(proposals: list[Proposal], a: Pyramid, b: Pyramid) -> list[PixelPose]:
     """The poses with their evidence, the best first. One that two sources propose is weighed once."""
     done: list[PixelPose] = []
     for proposal in sorted(proposals, key=lambda proposal: -proposal.prominence):
@@ -136,7 +136,7 @@ def _as_given(pose: PixelPose, aligned: bool) -> PixelPose:
     return replace(pose, needed=needed, given=True, decoy=False)
 
 
-def _as_searched(pose: PixelPose, needed: float) -> PixelPose:
+def as_searched(pose: PixelPose, needed: float) -> PixelPose:
     """A pose that stood out among those that its source tried needs less evidence from the sites."""
     prominent = pose.prominence >= _WITNESS
     return replace(
@@ -195,7 +195,7 @@ def _pinned_poses(problem: Problem, a: Pyramid, b: Pyramid) -> list[PixelPose]:
         if misfit < 2 * misfits.min() + 2
         for sign in (1, -1)
     ]
-    poses = _weigh(proposals, a, b)
+    poses = weigh(proposals, a, b)
     if poses and poses[0].evidence < _BEYOND_DOUBT:  # the pins themselves fit either hand
         poses = [max(poses, key=resemblance)]
     return [replace(pose, needed=_IF_GIVEN, pins=len(problem.pinned)) for pose in poses[:1]]
@@ -207,12 +207,12 @@ def _landmark_poses(problem: Problem, a: Pyramid, b: Pyramid) -> list[PixelPose]
         return []
     turns = landmarks.similarities(problem.settings.mirror, _true_scale(problem))
     stretched = [landmarks.affine(turn) for turn in turns if len(landmarks) > problem.a.ndim]
-    poses = _weigh([Proposal(affine, sign) for affine in turns + stretched for sign in (1, -1)], a, b)
+    poses = weigh([Proposal(affine, sign) for affine in turns + stretched for sign in (1, -1)], a, b)
     kept = (pose for pose in poses if not landmarks.overrule(pose.affine))
     return [replace(pose, needed=_IF_GIVEN, pins=len(landmarks)) for pose in islice(kept, 1)]
 
 
-def _proposals(problem: Problem, a: Pyramid, b: Pyramid) -> Iterator[tuple[list[Proposal], float]]:
+def proposal_rounds(problem: Problem, a: Pyramid, b: Pyramid) -> Iterator[tuple[list[Proposal], float]]:
     """Rounds of ever wider search, each with the evidence that its poses need."""
     settings, trees, true_scale = problem.settings, (problem.a, problem.b), _true_scale(problem)
     if settings.aligned:  # so few poses are tried that each counts as prominent
@@ -236,7 +236,8 @@ def _proposals(problem: Problem, a: Pyramid, b: Pyramid) -> Iterator[tuple[list[
         yield rotated_poses(a, b, zooms.tolist(), settings.mirror, 48), _IF_SEARCHED_WIDELY
 
 
-def _is_allowed(pose: PixelPose, problem: Problem) -> bool:
+def is_allowed(pose: PixelPose, problem: Problem) -> bool:
+    """Whether the settings permit its hand and its scale."""
     stretches = np.linalg.svd(pose.linear, compute_uv=False)
     return bool(
         stretches[0] < _MOST_STRETCH * stretches[-1]

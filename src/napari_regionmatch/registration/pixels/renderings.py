@@ -17,7 +17,7 @@ _SHADING_DEGREE = 4
 
 def renderings(a: Tree, b: Tree) -> Iterator[tuple[Pyramid, Pyramid]]:
     """Pairs of views, the likeliest to resemble each other first."""
-    greys = in_threads(_grey, (a, b))
+    greys = in_threads(grey, (a, b))
     valid = in_threads(_unpadded, (a, b))
     if a.shape == b.shape and a.image is not None:
         _remove_stripes(*greys)
@@ -30,14 +30,15 @@ def renderings(a: Tree, b: Tree) -> Iterator[tuple[Pyramid, Pyramid]]:
     yield views(greys)
     for mask in reversed(range(a.n_masks - (a.image is None))):
         yield views([_drawn(a, mask), greys[1]])
-    yield views([_edges(grey, inside) for grey, inside in zip(greys, valid)])
+    yield views([_edges(picture, inside) for picture, inside in zip(greys, valid)])
     counts = [1 if tree.image is None else tree.image.shape[-1] for tree in (a, b)]
     if max(counts) > 1:  # rounds of staining may have one channel in common
         for channel in sorted({*range(min(max(counts), _MOST_CHANNELS - 1)), max(counts) - 1}):
-            yield views([_grey(tree, min(channel, count - 1)) for tree, count in zip((a, b), counts)])
+            yield views([grey(tree, min(channel, count - 1)) for tree, count in zip((a, b), counts)])
 
 
-def _grey(tree: Tree, channel: int | None = None) -> np.ndarray:
+def grey(tree: Tree, channel: int | None = None) -> np.ndarray:
+    """A tree's image, or one channel of it, or else its finest mask, as one picture."""
     if tree.image is None:
         return _drawn(tree, -1)
     planes = normalised(tree.image if channel is None else tree.image[..., channel, None])

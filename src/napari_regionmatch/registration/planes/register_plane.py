@@ -1,90 +1,25 @@
 """`register_plane`: find where a plane lies in a stack, and cut the sections that it is matched against."""
 
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from ..._kernels import in_threads
 from ...problem import Problem
-from ...tree.sections import section_of
-from ...tree.tree import Tree
 from ..judge import Accepted, Refusal
 from ..mapping import DisplacementField, Mapping
 from ..objects.cloud import Cloud
 from ..register import Registration, object_levels, pins_among, register
+from .depth import flat_surface
 from .plane_search import PlanePose, search_plane, surface_through
 from .profiles import half_depth
+from .section import Section
 
 # The sections just above and below serve objects that the surface grazes: how far off they lie, in half
 # depths but at least one plane, and the odds of each against the surface itself.
 _BESIDE, _ODDS_BESIDE = 0.3, 0.1
-_KNOTS = 32  # along the plane, of its map into the stack
-
-
-@dataclass(frozen=True, eq=False)
-class Section:
-    """A problem between a plane and a stack, as one between two planes.
-
-    Attributes
-    ----------
-    problem : Problem
-        With a section in place of the stack.
-    side : int
-        0 if the stack is A, and 1 if it is B.
-    nodes : int array
-        The stack's node for each of the section's, or -1.
-    depth : DisplacementField
-        From (row, column) to depth, in the units of the stack's spacing.
-    """
-
-    problem: Problem
-    side: int
-    stack: Tree
-    nodes: np.ndarray
-    depth: DisplacementField
-
-    @classmethod
-    def of(cls, problem: Problem, depth: DisplacementField, reach: float) -> "Section":
-        """`reach` is as for `section_of`."""
-        side = int(problem.b.ndim == 3)
-        whole = problem if side else problem.swapped()
-        tree, nodes = section_of(whole.b, depth.__call__, reach)
-        section = cls(problem, side, whole.b, nodes, depth)
-        flat = replace(whole, b=tree, allowed_b=whole.allowed_b[nodes], evidence=None)
-        pinned, rejected = (section.within(pairs)[0] for pairs in (problem.pinned, problem.rejected))
-        flat = replace(flat if side else flat.swapped(), pinned=pinned, rejected=rejected)
-        return replace(section, problem=flat)
-
-    def within(self, links: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The links to the stack that end in this section, with the section's nodes; and which they are."""
-        own, links = np.full(len(self.stack) + 1, -1), links.copy()
-        own[self.nodes] = np.arange(len(self.nodes))
-        links[:, self.side] = own[links[:, self.side]]
-        kept = links[:, self.side] >= 0
-        return links[kept], kept
-
-    def lifted(self, flat: Mapping) -> Mapping:
-        """The map between the plane and this section, as one between the plane and the stack."""
-        flat, spacing = flat if self.side else flat.inverse, np.array(self.stack.spacing)
-        low, high = (self.problem.a if self.side else self.problem.b).bounds
-
-        def in_stack(pixels: np.ndarray) -> np.ndarray:
-            return np.c_[self.depth(pixels * spacing[1:]) / spacing[0], pixels]
-
-        counts = np.maximum(flat.forward.offsets.shape[:2], _KNOTS)
-        step = (high - low) / (counts - 1)
-        knots = low + np.indices(tuple(counts)).reshape(2, -1).T * step
-        affine = np.r_[self.depth.affine[:1] * np.r_[spacing[1:], 1] / spacing[0] @ flat.affine, flat.affine]
-        offsets = in_stack(flat(knots)) - knots @ affine[:-1, :-1].T - affine[:-1, -1]
-        mapping = replace(
-            flat,
-            forward=DisplacementField(affine, step, offsets.reshape(*counts, 3), low),
-            backward=flat.backward.from_any_depth(),
-            points_b=in_stack(flat.points_b),
-            shape_b=self.stack.shape,
-            spacing_b=self.stack.spacing,
-        )
-        return mapping if self.side else mapping.inverse
+_FIRST_GUESS = 0.8  # the chance that an object is the one in which its centre lands
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,7 +35,7 @@ class InStack(Registration):
 
 def register_plane(problem: Problem) -> InStack | Refusal:
     """`register`, where one side is 2D and the other 3D."""
-    found = _by_objects(problem) if problem.a.n_masks and problem.b.n_masks else _by_cuts(problem)
+    found = _by_objects(problem) if problem.a.n_masks and problem.b.n_masks else _by_images(problem)
     if isinstance(found, Refusal) and found is not Refusal.NO_OBJECTS and len(problem.pinned) > 1:
         return _by_pins(problem) or found
     return found
@@ -115,26 +50,69 @@ def _search(problem: Problem) -> Accepted[PlanePose] | Refusal:
     return search_plane(plane, stack, problem.settings, pins_among(problem, plane, stack))
 
 
-def _start(section: Section, found: Accepted[PlanePose]) -> Registration | None:
-    pose, way = found.hypothesis, 2 * section.side - 1
-    links, kept = section.within(pose.links()[0][:, ::way])
-    if 2 * len(links) < len(pose):
-        return None
-    jacobian = np.linalg.matrix_power(pose.affine.linear, way)
-    return Registration.of_links(section.problem, links, pose.belief[kept], jacobian, found.probability)
+class _Pairs(NamedTuple):
+    """(K, 2) nodes of the plane and of the stack, with the linear part and the probability of their pose."""
+
+    links: np.ndarray
+    belief: np.ndarray
+    linear: np.ndarray
+    probability: float
+
+    @classmethod
+    def of(cls, found: Accepted[PlanePose]) -> "_Pairs":
+        return cls(*found.hypothesis.links(), found.hypothesis.affine.linear, found.probability)
+
+    def start(self, section: Section) -> Registration | None:
+        way = 2 * section.side - 1
+        links, kept = section.within(self.links[:, ::way])
+        if 2 * len(links) < max(len(self.links), 1):
+            return None
+        jacobian = np.linalg.matrix_power(self.linear, way)
+        return Registration.of_links(section.problem, links, self.belief[kept], jacobian, self.probability)
+
+    def around(self, problem: Problem, depth: DisplacementField, stack: Cloud) -> InStack | None:
+        """On the section along a surface, and on those just above and below."""
+        reach, sections = half_depth(stack), []
+        beside = max(_BESIDE * reach, stack.tree.spacing[0] * stack.tree.has_pixels)
+        for offset in (0, -beside, beside):
+            section = Section.of(problem, depth._replace(offsets=depth.offsets + offset), reach)
+            if start := self.start(section):
+                sections.append((section, start, float(np.log(_ODDS_BESIDE)) if offset else 0.0))
+        return InStack(sections=sections) if sections else None
 
 
 def _by_objects(problem: Problem) -> InStack | Refusal:
     if isinstance(found := _search(problem), Refusal):
         return found
-    depth, profiles = found.hypothesis.depth, found.hypothesis.profiles
-    stack, sections = profiles.stack.tree, []
-    beside = max(_BESIDE * profiles.half_depth, stack.spacing[0] * stack.has_pixels)
-    for offset in (0, -beside, beside):
-        section = Section.of(problem, depth._replace(offsets=depth.offsets + offset), profiles.half_depth)
-        if start := _start(section, found):
-            sections.append((section, start, float(np.log(_ODDS_BESIDE)) if offset else 0.0))
-    return InStack(sections=sections) if sections else Refusal.NO_PAIRS
+    pose = found.hypothesis
+    return _Pairs.of(found).around(problem, pose.depth, pose.profiles.stack) or Refusal.NO_PAIRS
+
+
+def register_by_map(problem: Problem, mapping: Mapping, probability: float) -> InStack | None:
+    """Two masks whose images gave this map. It starts from the objects in which the plane's centres land."""
+    whole, mapping = (problem, mapping) if problem.b.ndim == 3 else (problem.swapped(), mapping.inverse)
+    if not (levels := object_levels(whole)):
+        return None
+    (plane, stack), spacing = levels[0], np.array(whole.b.spacing)
+    places = mapping(plane.points / plane.tree.spacing) * spacing
+    partners = stack.objects_at(places)
+    links = np.c_[plane.nodes, stack.nodes[partners]][partners >= 0]
+    affine = spacing[:, None] * mapping.affine[:-1, :-1] / plane.tree.spacing
+    depth = flat_surface(places[:, 1:].mean(0), places[:, 0].mean(), affine[0] @ np.linalg.inv(affine[1:]))
+    return _Pairs(links, np.full(len(links), _FIRST_GUESS), affine[1:], probability).around(
+        problem, depth, stack
+    )
+
+
+def _by_images(problem: Problem) -> InStack | Refusal:
+    """By the objects that each shows, which hold at any magnification and in any stain; or else by pixels."""
+    from .pixel_planes import search_by_pixels
+
+    if not isinstance(found := _by_cuts(problem), Refusal):
+        return found
+    if isinstance(by_pixels := search_by_pixels(problem), Refusal):
+        return by_pixels
+    return InStack.on(by_pixels[0], Registration(flow=by_pixels[1]))
 
 
 def _by_cuts(problem: Problem) -> InStack | Refusal:
@@ -146,7 +124,7 @@ def _by_cuts(problem: Problem) -> InStack | Refusal:
     if isinstance(found := _search(cuts), Refusal):
         return found
     of_cuts, section = (Section.of(each, found.hypothesis.depth, 0) for each in (cuts, problem))
-    if not (start := _start(of_cuts, found)):
+    if not (start := _Pairs.of(found).start(of_cuts)):
         return Refusal.NO_PAIRS
     flow = flow_of([start.pieces[0].warp()], of_cuts.problem.a, of_cuts.problem.b)
     return InStack.on(section, Registration(flow=replace(flow, probability=found.probability)))
