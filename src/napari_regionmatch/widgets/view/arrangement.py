@@ -118,7 +118,7 @@ class Arrangement:
         if not self.one_canvas and self.viewer.canvas.grid.stride < 0:
             corners.reverse()
         for painter, box, corner in zip(painters, boxes, corners):
-            shown = painter.regions in layers and (painter.regions.visible or painter.layers[0].visible)
+            shown = painter.regions is not None and (painter.regions.visible or painter.layers[0].visible)
             shown = shown and (
                 self.name != SIDE_BY_SIDE or painter.solid or camera.is_in_sight(self.viewer, box[:, -2:])
             )
