@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import shapely
-from gui import click, current, dock, links, run, selected, settle
+from gui import click, click_at, current, dock, key, links, run, selected, settle
 from napari.components import ViewerModel
 from napari.layers import Layer
 from qtpy.QtCore import Qt
@@ -183,3 +183,35 @@ def test_the_sample_is_matched_over_its_images_and_then_against_a_file(viewer, q
     assert run(qtbot, widget) == "Held to 1 correction."
     assert pin in links(current(viewer))
     assert len(inside) / 2 < len(linked := {b for _, b in links(current(viewer))}) and linked <= inside
+
+
+@pytest.mark.parametrize("ndim", [2, 3])
+def test_a_points_layer_with_an_axis_of_time_is_a_series(viewer, qtbot, ndim):
+    first = np.c_[np.arange(12) % 2 * 30, CENTRES][:, -ndim:]
+    points = np.concatenate([np.insert(first + 0.3 * k, 0, 10 + 2 * k, 1) for k in range(3)])
+    names = [f"{time}-{k}" for time in "abc" for k in range(12)]
+    viewer.add_points(
+        points, features={"id": names}, axis_labels=("t", *"zyx"[-ndim:]), translate=[5] * (ndim + 1)
+    )
+    widget = dock(viewer, "Match a series")
+
+    def at_rest():
+        qtbot.waitUntil(lambda: not (widget.job.running or widget.view.busy), timeout=300_000)
+
+    try:
+        widget.run()
+        at_rest()
+        assert {*map(tuple, widget.series.table()[list(widget.series.names)].to_numpy())} == {
+            (f"a-{k}", f"b-{k}", f"c-{k}") for k in range(12)
+        }
+        dots, place = viewer.layers["Series identities"], points[15] + 5
+        viewer.dims.set_point(range(ndim - 1), place[:-2])
+        viewer.reset_view()
+        click_at(viewer, dots, dots.world_to_data(place))
+        image, node = widget.session.in_hand
+        assert widget.series.trees[image].names[node] == "b-3"
+        key("R")
+        at_rest()
+        assert viewer.layers["Series identities"].features["identity"].nunique() == 13
+    finally:
+        widget.session.close()

@@ -7,8 +7,11 @@ from uuid import uuid4
 
 import dask.array as da
 import numpy as np
+import pandas as pd
 
 from ...io.exports import resampled
+from ...layers.colours import PALETTE, hue_numbers
+from ...layers.coordinates import Discs
 from ...layers.placement import LayerPlacement
 from ...registration.mapping import Mapping
 from .series import Series
@@ -40,15 +43,18 @@ class SeriesStacks:
         table = series.table()
         table = table if len(series.names) <= _MOST_IDS else table.drop(columns=list(series.names))
         features = table.set_axis(table["identity"]).reindex(range(len(table) + 1)).reset_index(drop=True)
-        options = {"name": MASKS, "features": features, "cache": False}
-        layers: list[LayerData] = [(self._stack(self._mask), options, "labels")]
+        if all(tree.has_pixels for tree in series.trees):
+            options = {"name": MASKS, "features": features, "cache": False}
+            layers: list[LayerData] = [(self._stack(self._mask), options, "labels")]
+        else:
+            layers, with_images = [self._dots(tracks, features)], False
         if with_images and any(tree.image is not None for tree in series.trees):
             layers.insert(
                 0, (self._stack(self._image), {"name": IMAGES, "rgb": False, "cache": False}, "image")
             )
         if len(tracks):
             layers.append((tracks, {"name": TRACKS, "graph": graph}, "tracks"))
-        return [(data, own | self.placement.keywords(), kind) for data, own, kind in layers]
+        return [(data, self.placement.keywords() | own, kind) for data, own, kind in layers]
 
     def shown_at(self, image: int, points: np.ndarray) -> np.ndarray:
         """Where (K, ndim) pixels of one image lie in the stacks."""
@@ -60,6 +66,20 @@ class SeriesStacks:
         if saved := self.series.metadata.get("placement"):
             return LayerPlacement.from_json(saved)
         return LayerPlacement.at_origin(self.series.trees[0].spacing, self.series.unit).stacked()
+
+    def _dots(self, tracks: np.ndarray, features: pd.DataFrame) -> LayerData:
+        """A dot of the usual size at each centre, for objects without pixels."""
+        discs = Discs(max(self.series.trees, key=len))
+        slab, identities = np.r_[1, discs.slab, 1, 1], tracks[:, 0].astype(int)
+        options = {
+            "name": MASKS,
+            "features": features.iloc[identities].reset_index(drop=True),
+            "size": 2 * np.median(discs.radii[:, -1]),
+            "scale": self.placement.scale * slab,
+            "face_color": PALETTE[hue_numbers(identities)] if len(identities) else "white",
+            "border_width": 0,
+        }
+        return tracks[:, 1:] / slab, options, "points"
 
     def _onto_first(self, k: int) -> Mapping | None:
         return self.series.mappings[k].inverse if self.aligned and k and k in self.series.mappings else None

@@ -189,6 +189,10 @@ def list_roles(layer: Points | Shapes, *, shared: bool) -> list[str]:
     return [DEPTH if axis == depth and isinstance(layer, Points) else FRAME for axis in range(len(roles))]
 
 
+def has_time_axis(layer: Layer) -> bool:
+    return FRAME in (AXIS_NAMES.get(label.lower()) for label in layer.axis_labels[:-2])
+
+
 def likely_lists(viewer: ViewerModel) -> list[Layer]:
     """The layers that are taken for lists of objects until the user chooses."""
     return [
@@ -206,7 +210,7 @@ def guess_inputs(viewer: ViewerModel) -> list[tuple[list[Layer], list[Layer], li
     if not lists or len(masks) > 1 or (len(objects) == 1 and len(images) > 1):
         return [(own, masks, []) for own, masks in guess_sides(viewer)]
     if len(objects) == 1:
-        is_movie = not images and FRAME in map(AXIS_NAMES.get, map(str.lower, objects[0].axis_labels))
+        is_movie = not images and has_time_axis(objects[0])
         return [([], [], objects), (images, [], objects * is_movie)]
     if len(images) == 2:
         orders = images, images[::-1]

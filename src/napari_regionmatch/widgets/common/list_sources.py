@@ -36,11 +36,18 @@ class ListSource(LayerSource):
 
     @classmethod
     def of_layer(
-        cls, layer: Layer, roles: Sequence[Role] = (), columns: Columns | None = None
+        cls,
+        layer: Layer,
+        roles: Sequence[Role] = (),
+        columns: Columns | None = None,
+        *,
+        may_be_empty: bool = False,
     ) -> "ListSource":
         """`roles` are those of the axes before the last two. Footprints need none."""
         if isinstance(layer, Points | Shapes):
             objects = _coordinates(layer, roles, columns or Columns())
+            if not (may_be_empty or len(objects["ids"])):
+                raise ValueError(f"'{layer.name}' has no objects{' in this frame' * bool(len(layer.data))}.")
         elif STANDS_FOR in layer.metadata:
             objects, roles = layer.metadata[STANDS_FOR], [DEPTH] * (layer.ndim - 2)
         else:
@@ -129,9 +136,8 @@ def _coordinates(layer: Points | Shapes, roles: Sequence[Role], columns: Columns
     chosen = np.ones(len(places), bool)
     for axis, role in enumerate(roles):
         chosen &= role == DEPTH or np.rint(places[:, axis]) == role
-    if not len(rows := np.flatnonzero(chosen)):
-        raise ValueError(f"'{layer.name}' has no objects{' in this frame' * bool(len(places))}.")
-    table = layer.features.rename(columns=str).reindex(range(len(places))).iloc[rows].set_axis(rows + 1)
+    rows = np.flatnonzero(chosen)
+    table = layer.features.reindex(rows).rename(columns=str).set_axis(rows + 1)
     table = table.drop(columns=axis_columns(table))
     if not (ids := _id_column(table) if columns.ids is None else columns.ids):
         table, ids = table.assign(**{_ROW: rows + 1}), _ROW

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from napari.components import ViewerModel
+from napari.layers import Points
 from napari.utils.colormaps import CyclicLabelColormap
 from psygnal import Signal
 
@@ -75,6 +76,8 @@ class MovieView:
         """The object at a world position, in the image on show."""
         listing, layer = self._painted[0], self.own.get(MASKS)
         identity = layer.get_value(position, world=True) if listing and layer is not None else None
+        if isinstance(layer, Points) and identity is not None:
+            identity = layer.features["identity"][identity]
         return listing.place(identity, self.image) if identity else None
 
     def look_at(self, place: Place, *, centre: bool = False) -> None:
@@ -121,6 +124,8 @@ class MovieView:
             old = self.own.get(options["name"])
             if kind == "labels" and len(listing.colours) > 1:
                 options["colormap"] = CyclicLabelColormap(colors=PALETTE[listing.colours])
+            if kind == "points" and len(data):
+                options["face_color"] = PALETTE[listing.colours[options["features"]["identity"].astype(int)]]
             layer = self.own.put(
                 options["name"], kind, data, visible=is_new or old is None or old.visible, **options
             )

@@ -19,6 +19,7 @@ from ..common.panels import Panel
 from ..common.settings_form import SettingsForm
 from ..common.sources import DEPTH, LayerSource, could_be_movie
 from ..common.staleness import EditWatcher
+from .coordinates import ObjectChoices, coordinate_sources, is_coordinates, likely_movies
 from .lineage_panel import toggle_lineage
 from .review import SeriesReviewPanel
 from .saving import SeriesSavePanel
@@ -31,8 +32,12 @@ class SeriesWidget(Panel):
     def __init__(self, napari_viewer: ViewerModel) -> None:
         self.view, self.job = SeriesView.of(napari_viewer), BackgroundJob()
         self.viewer, self.session = self.view.viewer, self.view.session
-        self.masks = LayerChoices(
-            self.viewer, Labels, "Masks", "One layer for each image, in order; or one stack.", "Add the next."
+        self.masks = ObjectChoices(
+            self.viewer,
+            Labels,
+            "Masks",
+            "One layer for each image, in order; or one stack. Points and Shapes layers serve too.",
+            "Add the next.",
         )
         self.images = LayerChoices(
             self.viewer,
@@ -92,11 +97,15 @@ class SeriesWidget(Panel):
         """Match the chosen layers in the background, and add their identities and tracks."""
         with self.job.guard():
             masks, images = self.masks.layers, self.images.layers
-            sources, inputs = _sources(masks, images), EditWatcher([*masks, *images])
+            inputs = EditWatcher([*masks, *images])
             settings = replace(self.controls.settings, tracking=self.tracking.value)
             gap, in_stack = self.gap.value, len(masks or images) == 1
             size = None if masks else self.object_size.value or None
-            placement = _placement(sources[0], (masks or images)[0] if in_stack else None)
+            if any(map(is_coordinates, masks)):
+                sources, placement = coordinate_sources(masks, images)
+            else:
+                sources = _sources(masks, images)
+                placement = _placement(sources[0], (masks or images)[0] if in_stack else None)
             earlier = self.session.state if self.keep_corrections.value else None
 
             def work() -> SeriesListing:
@@ -152,7 +161,7 @@ class SeriesWidget(Panel):
         self.masks.reset_choices()
         self.images.reset_choices()
         if not self._picked:
-            masks = candidates(self.viewer, Labels)
+            masks = candidates(self.viewer, Labels) or likely_movies(self.viewer)
             self.masks.layers = [layer for layer in masks if layer.ndim == masks[0].ndim]
             images = [] if masks else candidates(self.viewer, Image)
             self.images.layers = [layer for layer in images if layer.ndim == images[0].ndim]

@@ -9,6 +9,7 @@ from qtpy.QtGui import QColor
 
 from ...layers.colours import PALETTE
 from ..common.row_table import RowTable
+from ..view.table import longest_id
 from .session import SeriesSession
 
 _COLUMNS = {"Images": "image_a", "From": "label_a", "To": "label_b", "Kind": "kind", "Conf.": "confidence"}
@@ -31,7 +32,7 @@ class LinkTable(RowTable):
         self.show_rows(self._session.rows)
         if self._session.state:
             trees = self._session.series.trees
-            ids = max("From", *(str(tree.labels.max()) for tree in (trees[0], trees[-1])), key=len)
+            ids = max("From", *map(longest_id, (trees[0], trees[-1])), key=len)
             self.fit_columns([f"MM{len(trees)} → {len(trees)}", ids, ids, "many-to-many", "Conf."])
 
     def follow(self) -> None:

@@ -36,7 +36,7 @@ class MatchTable(RowTable):
             self._model.values = {}
             self.show_rows(session.rows)
             return
-        headings, ids = dict(_COLUMNS), map(_longest_id, session.listing.trees)
+        headings, ids = dict(_COLUMNS), map(longest_id, session.listing.trees)
         widths = ["0", *ids, "one-to-one", "Conf. ▾"]
         if name:
             headings |= {f"{name}_a": "of A", f"{name}_b": "of B"}
@@ -59,7 +59,7 @@ class MatchTable(RowTable):
         self.select_row(self._session.row)
 
 
-def _longest_id(tree: Tree) -> str:
+def longest_id(tree: Tree) -> str:
     """Or the end of it, where it would push the other columns out of view."""
     if tree.names is None:
         return str(tree.labels.max())
