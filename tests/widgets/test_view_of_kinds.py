@@ -117,6 +117,12 @@ def test_dots_follow_filters_and_show_growth(model):
     assert dict(zip(layer.features["label"], layer.data.tolist())) == {"007": [10, 10], "aaab-1": [30, 12]}
     rm.show(linked(tree("shapes"), tree("shapes", halves=[4, 8, 2, 4])), model, heat_map="growth")
     assert sorted(model.layers["B growth"].features["value"]) == pytest.approx([0.25, 1, 4])
+    layer = model.layers["B growth"]
+    for lowest, values in (0.95, []), (0.5, [0.25, 1]):
+        view.session.filter(confidence=(lowest, 1))
+        view.finish()
+        assert model.layers["B growth"] is layer and sorted(layer.features["value"]) == pytest.approx(values)
+    assert layer.face_color[layer.features["value"].argmin()] == pytest.approx(layer.face_colormap.colors[0])
 
 
 def test_a_result_on_centres_is_saved_from_its_layers_and_other_points_as_before(viewer, tmp_path):

@@ -88,11 +88,12 @@ class CoordinatePainter(Painter):
         return layer.face_colorbar
 
     def _add_dots(self, role: str, nodes: np.ndarray, **style: Any) -> Points:
-        if role in self.own:  # a Points layer cannot change its data and all its styles at once
-            self.own.viewer.layers.remove(self.own[role])
+        if isinstance(old := self.own.get(role), Points):  # neither would fit its new data
+            old.selected_data, old.face_color_mode = set(), "direct"
         self._dots[role], self.roles = nodes, [*self.roles, role]
         options = self.placement.keywords() | {"scale": self.placement.scale * np.r_[self.tracer.slab, 1, 1]}
-        options |= {"ndim": self.tree.ndim, "size": self._sizes(nodes), "border_width": 0, "opacity": 1}
+        options |= {"ndim": self.tree.ndim, "size": self._sizes(nodes) if len(nodes) else 1}
+        options |= {"border_width": 0, "opacity": 1}
         options |= {"canvas_size_limits": (_SMALLEST_DOT, 10_000), "blending": "translucent_no_depth"}
         options["antialiasing"] = float(len(self.tree) <= MAX_OUTLINES)  # it blurs a crowd to grey
         layer = self.own.put(role, "points", self.tracer.points(nodes), **options | style)
