@@ -19,12 +19,12 @@ def errors(bend: float, clicks: int, seed: int, side: int = 512) -> dict[str, fl
     in_a, clicked = sample.b_to_a(in_b), spread_out(in_b, clicks)
     a, b = np.array([sample.b_to_a(clicked), clicked]) + rng.normal(0, SLOPPINESS, (2, clicks, 2))
     b = b.clip(0, side - 1)
-    alone = rm.match(sample.image_a, sample.image_b)
+    found = rm.match(sample.image_a, sample.image_b, landmarks=(a, b))
     landed = {
         "affine": np.c_[in_a, np.ones(len(in_a))] @ np.linalg.lstsq(np.c_[a, np.ones(clicks)], b)[0],
         "thin-plate spline": RBFInterpolator(a, b)(in_a),
-        "ours": rm.resolve(alone, landmarks=(a, b)).map_points(in_a),
-        "ours, no clicks": alone.map_points(in_a) if alone.mapping else np.full_like(in_b, np.nan),
+        "ours, regions": found.map_points(in_a),
+        "ours, objects": found.objects().map_points(in_a),
     }
     return {name: float(np.linalg.norm(places - in_b, axis=1).mean()) for name, places in landed.items()}
 

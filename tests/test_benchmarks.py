@@ -1,6 +1,6 @@
 """The benchmarks of the default method run, on tiny inputs."""
 
-from benchmarks import accuracy, speed
+from benchmarks import accuracy, landmarks, speed
 
 
 def test_the_speed_table(capsys):
@@ -12,3 +12,8 @@ def test_the_speed_table(capsys):
 def test_the_accuracy_table(capsys):
     accuracy.main(["--tiny"])
     assert "ours, no mergers" in capsys.readouterr().out
+
+
+def test_the_landmarks_table():
+    errors = landmarks.errors(bend=4, clicks=4, seed=0, side=200)
+    assert errors["ours, regions"] < 1 < errors["thin-plate spline"]
