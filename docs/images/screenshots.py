@@ -78,12 +78,12 @@ def tree(viewer):
     widget = open_panel(viewer, "Segmentation tree")
     widget.run()
     wait(lambda: widget.job.running)
-    hierarchy = widget.result.hierarchy
-    regions = hierarchy.children(hierarchy.top)
-    regions = regions[hierarchy.counts[regions] > 0]
-    for region in regions[:4]:
-        widget.regions.expand(widget.regions.items.index_of(region))
-    widget.select(regions[1])
+    dimmest = widget.limits.rows[1][1]
+    dimmest.value = "500"
+    dimmest.native.editingFinished.emit()
+    regions = widget.result.hierarchy.children(widget.result.hierarchy.top)
+    widget.regions.expand(widget.regions.items.index_of(regions[3]))
+    widget.select(regions[2])
 
 
 def lists(viewer):

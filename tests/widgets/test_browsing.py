@@ -52,7 +52,7 @@ def test_a_region_is_found_among_pages_of_siblings(viewer, monkeypatch):
     review = dock(rm.show(rm.Matching(tree, tree, np.c_[nodes, nodes[::-1]], np.ones(7)), viewer)).review
     open_page(review.pages, "Trees")
     a, b = review.trees.browsers
-    assert cells(a, 0) == ["Rows 1 to 3", "Rows 4 to 6", "Rows 7 to 7"]
+    assert cells(a, 0) == ["Row 1…", "Row 4…", "Row 7…"]
     for label in (7, 5):
         click(viewer, "A", label)
     assert (chosen(a), chosen(b)) == ({"5"}, {"3"})

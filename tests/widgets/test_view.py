@@ -115,6 +115,12 @@ def test_a_volume_is_browsed_by_plane_and_b_slides_to_the_partner(model, qtbot, 
     assert selected(model) == [{1}, {1}]
 
 
+def test_the_fills_of_a_large_image_show_from_afar(viewer):
+    rm.show(identity(blocks([[1, 2]], 600)), viewer, max_outlines=1, panel=False)
+    assert viewer.screenshot(flash=False)[..., :3].any(-1).mean() > 0.3
+    assert viewer.layers["A fills"].data_level == 1
+
+
 def test_a_deleted_shape_comes_back(model, qtbot):
     layer = rm.show(small_matching(), model).layers["A regions"]
     layer.remove([0])

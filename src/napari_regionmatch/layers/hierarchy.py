@@ -83,6 +83,5 @@ class Hierarchy:
         return item >= len(self.tree)
 
     def page_name(self, page: int) -> str:
-        """The places among their siblings of the regions in a page."""
-        first = self.rows[page] * _PAGE
-        return f"Rows {first + 1:,} to {first + self.counts[page]:,}"
+        """Where among their siblings the regions of a page begin."""
+        return f"Row {self.rows[page] * _PAGE + 1:,}…"

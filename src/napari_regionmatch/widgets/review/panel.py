@@ -92,6 +92,7 @@ class ReviewPanel(Container):
         self.look_alikes = Choice(
             "The look-alikes in B, best first. Choose one to light it up.", visible=False
         )
+        self.arrangement.min_width = 125
         buttons = list(self.buttons.values())
         super().__init__(
             labels=False,

@@ -100,7 +100,7 @@ class TreeWidget(Panel):
         self.native.layout().setStretchFactor(self.browser.native, 100)
         self.native.layout().addStretch(1)
         self.native.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
-        self.min_width = 280
+        self.min_width = 340
         self.result: TreeLevels | None = None
         self._lit_for: TreeLevels | None = None
         self.selected = -1

@@ -334,12 +334,15 @@ class Painter:
 
     def _fill(self, role: str, numbers: np.ndarray) -> None:
         self._fills[:] = drawing.leaf_colours(self.tree, self.nodes, numbers)
-        self.own[role].refresh(extent=False)
+        if (layer := self.own[role]).multiscale and self.tree.ndim == 2:
+            self._fills.take(drawing.pyramid(self.tree.leaves, 2)[-1], out=layer.data[-1], mode="clip")
+        layer.refresh(extent=False)
 
     def _add_fills(self) -> None:
-        levels = [
-            drawing.Recoloured(a, self._fills) for a in drawing.pyramid(self.tree.leaves, self.tree.ndim)
-        ]
+        sparser = drawing.pyramid(self.tree.leaves, self.tree.ndim)
+        levels: list[Any] = [drawing.Recoloured(leaves, self._fills) for leaves in sparser]
+        if len(levels) > 1 and self.tree.ndim == 2:  # napari reads the last once, so `_fill` writes into it
+            levels[-1] = np.asarray(levels[-1])
         colours = CyclicLabelColormap(colors=PALETTE)  # a direct one takes seconds to compile
         style = {"colormap": colours, "opacity": _FILL, "blending": "translucent_no_depth"}
         self._put(f"{self.name} fills", "labels", *as_levels(levels), style).editable = False

@@ -58,7 +58,10 @@ class ResultView:
         viewer.dims.events.ndisplay.connect(self._unsettle)
         viewer.canvas.events.size.connect(self._on_resize)
         viewer.mouse_drag_callbacks.append(self._on_press)
-        self.guard = UnsavedGuard(window, viewer, self.session) if (window := main_window(viewer)) else None
+        if (window := main_window(viewer)) is not None:
+            self.guard = UnsavedGuard(window, viewer, self.session)
+            for timer in (self._next_turn, self._settled):  # drawing on a deleted canvas would crash
+                window.destroyed.connect(lambda *_, timer=timer: timer.blockSignals(True))
 
     @classmethod
     def of(cls, viewer: ViewerModel) -> "ResultView":
