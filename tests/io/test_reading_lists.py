@@ -121,6 +121,21 @@ def test_columns_and_images_can_be_chosen():
     np.testing.assert_allclose(centres(tree, ["p", "q"]), [[6, 5], [8, 8]])
 
 
+def test_slices_may_be_depth_but_four_axes_are_not_guessed_at():
+    tree = rm.read_points(table("X,Y,Slice", "{xy},{k}"), coordinates="X,Y,Slice")
+    np.testing.assert_allclose(centres(tree, [1, 2, 3]), np.c_[[1, 2, 3], PLACES])
+    with pytest.raises(ValueError, match="--coordinates"):
+        rm.read_points(table("axis-0,axis-1,axis-2,axis-3", "0,{k},{xy}"))
+
+
+@pytest.mark.parametrize("name", ["regions_a.geojson", "rois_a.zip"])
+def test_our_own_centres_come_back_in_3d(name):
+    places, ids = np.c_[[-1.25, 0.5, 7], PLACES], ["p", "007", "q-z7"]
+    tree = rm.build_tree(points=places, ids=ids)
+    rm.export(rm.Matching(tree, tree), ".", "geojson-a", "rois-a")
+    np.testing.assert_allclose(centres(rm.read_points(name), ids), places)
+
+
 def test_micrometres_are_known_from_the_header():
     assert read_list(table("X µm,Y µm", "{xy}"), "points").unit == "µm"
     assert read_list(table("X,Y", "{xy}"), "points").unit == "px"

@@ -21,6 +21,7 @@ from .text_columns import Text, as_bytes, as_text, concatenated, decimals, joine
 
 _MOVE, _LINE, _CLOSE = 0, 1, 4  # the steps of a path, in Java's PathIterator
 _POLYGON_REACH = 2**15  # a plain ROI holds its corners in 16 bits
+_SUBPIXEL_VERSION = 228  # the fractions of corners are ignored in files of an old version
 _AT_ONCE = 1000  # objects, so that the arrays of their corners stay small
 _DIGITS = 12  # of a coordinate
 _RGB = np.rint(255 * PALETTE[:, :3]).astype(int).tolist()
@@ -53,6 +54,8 @@ def write_rois(matching: Matching, path: FilePath, side: str) -> None:
             if getattr(matching, f"tree_{side}").ndim == 3:
                 names = [f"{name}-z{plane}" for name, plane in zip(names, shapes.planes.tolist())]
             notes = concatenated("kind: ", as_text(rows["kind"]), "\n", _numbers(rows, "{}: ", "\n"), "\n")
+            if shapes.corners.shape[1] == 3:  # a ROI's position is a whole plane
+                notes = concatenated(notes, "z: ", decimals(shapes.corners[:, 2]), "\n")
             about = zip(names, rows["plane"].tolist(), rows["colour"].tolist(), notes.to_pylist())
             for roi, (name, plane, colour, note) in zip(_as_rois(shapes), about):
                 roi.name, roi.stroke_color, roi.props = name, bytes([255, *_RGB[colour]]), note
@@ -77,6 +80,7 @@ def _as_rois(shapes: _Shapes) -> Iterator[Any]:
             roi.roitype = ROI_TYPE.POINT if shapes.are_points else ROI_TYPE.POLYGON
             roi.n_coordinates, roi.integer_coordinates = own.stop - own.start, offsets[own]
             if not (exact and fits[k]):
+                roi.version = max(roi.version, _SUBPIXEL_VERSION)
                 roi.options, roi.subpixel_coordinates = ROI_OPTIONS.SUB_PIXEL_RESOLUTION, corners[own]
         else:  # a composite, for holes and separate parts
             ends = shapes.ring_starts[rings[k] : rings[k + 1] + 1] - own.start

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 # The names below are in order of preference, without case, punctuation or a unit.
+_NUMBERED = ("centroid", "axis")
 _AXES = [
     *(
         tuple(name.format(axis) for axis in "zyx")
@@ -18,8 +19,8 @@ _AXES = [
             *("position{}", "{}position", "pos{}", "{}pos", "{}m"),
         )
     ),
-    *((f"{stem}0", f"{stem}1", f"{stem}2") for stem in ("centroid", "axis")),
-    *(("", f"{stem}0", f"{stem}1") for stem in ("centroid", "axis")),
+    *((f"{stem}0", f"{stem}1", f"{stem}2") for stem in _NUMBERED),
+    *(("", f"{stem}0", f"{stem}1") for stem in _NUMBERED),
     ("", "pxlrowinfullres", "pxlcolinfullres"),
     ("plane", "row", "column"),
     ("plane", "row", "col"),
@@ -58,7 +59,8 @@ def axis_columns(names: Iterable[Any], chosen: Sequence[str] = ()) -> list[Any]:
         return [own[0] for own in found] if all(found) else []
     known = {column_key(name): name for name in reversed(names) if column_key(name)}
     axes = next((axes for axes in _AXES if {*axes[1:]} <= known.keys()), ())
-    return [known[axis] for axis in axes if axis in known]
+    too_many = any(f"{stem}3" in known and f"{stem}0" in axes for stem in _NUMBERED)
+    return [] if too_many else [known[axis] for axis in axes if axis in known]
 
 
 def id_columns(names: Iterable[Any], chosen: str = "") -> list[Any]:
@@ -83,7 +85,7 @@ def ids_and_measurements(table: pd.DataFrame, chosen: str = "") -> dict[str, Any
     texts = {name: table[name].astype("string").replace("", None) for name in candidates}
     counts = {name: text.nunique() for name, text in texts.items()}
     # A column that mostly repeats itself, such as Fiji's Label, names images or classes.
-    distinct = [name for name in candidates if chosen or 2 * counts[name] > len(table)]
+    distinct = [name for name in candidates if chosen or 2 * counts[name] > len(table) or table.empty]
     column = next((name for name in distinct if counts[name] == len(table)), next(iter(distinct), None))
     ids = np.arange(1, len(table) + 1)
     if column is not None:

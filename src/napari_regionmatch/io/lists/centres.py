@@ -31,7 +31,7 @@ def read_centres(source: Path | pd.DataFrame, part: FilePart) -> tuple[dict[str,
     if isinstance(source, Path) and source.suffix.lower() == ".npy":
         return {"points": np.load(source, allow_pickle=False)}, "px"
     table = with_named_index(source) if isinstance(source, pd.DataFrame) else _table_of_centres(source, part)
-    if column := frame_column(table):
+    if column := frame_column(table, part):
         table = one_of(table, column, part.time, "time").drop(columns=column)
     axes = axis_columns(table, part.coordinates)
     found = centres_in(table, part.ids, part.coordinates, flat=part.axes == "YX")
@@ -41,12 +41,13 @@ def read_centres(source: Path | pd.DataFrame, part: FilePart) -> tuple[dict[str,
 def count_frames(path: Path, part: FilePart) -> int:
     """How many images or frames a table of centres covers."""
     table = _table_of_centres(path, part) if path.name.lower().endswith(TABLES) else pd.DataFrame()
-    return table[column].nunique() if (column := frame_column(table)) else 1
+    return table[column].nunique() if (column := frame_column(table, part)) else 1
 
 
-def frame_column(table: pd.DataFrame) -> str | None:
+def frame_column(table: pd.DataFrame, part: FilePart) -> str | None:
     """The column that tells apart the images or frames of a table, if there are several."""
-    return next((name for name in columns_named(table, _FRAMES) if table[name].nunique() > 1), None)
+    names = columns_named(table.columns.drop(axis_columns(table, part.coordinates)), _FRAMES)
+    return next((name for name in names if table[name].nunique() > 1), None)
 
 
 def one_of(table: pd.DataFrame, column: str, chosen: int | None, option: str) -> pd.DataFrame:

@@ -56,7 +56,7 @@ def read_drawn_centres(path: Path, part: FilePart) -> tuple[dict[str, Any], str]
     table, (x, y, z) = table.iloc[rows[marked]], shapely.get_coordinates(points[marked], include_z=True).T
     if table.index.has_duplicates:  # the points of a multi-point have no ids of their own
         table = table.drop(columns=id_columns(table)).set_axis(range(1, len(table) + 1))
-    table = table.assign(z=np.where(np.isnan(z), table[_PLANE].fillna(0), z), y=y, x=x)
+    table = table.assign(z=np.where(np.isnan(z), table.get("z", table[_PLANE]).fillna(0), z), y=y, x=x)
     table = _one_image(table if part.plane is not None else table.drop(columns=_PLANE), part)
     return centres_in(table.drop(columns=_GEOMETRY), part.ids, "xyz", flat=part.axes == "YX"), "px"
 
