@@ -2,6 +2,7 @@
 
 import argparse
 import tempfile
+import time
 from functools import partial
 from pathlib import Path
 
@@ -12,10 +13,19 @@ import napari_regionmatch as rm
 from napari_regionmatch.io.exports import EXPORTS
 
 from .scoreboard import cases
-from .trees import seconds
 
 KINDS = ("masks", "volumes", "points", "shapes")
 RING = np.c_[np.cos(np.arange(12) * np.pi / 6), np.sin(np.arange(12) * np.pi / 6)]
+
+
+def seconds(work, patience):
+    """Processor time, which other programs disturb less: the best of up to three runs."""
+    times = []
+    while sum(times) < patience and len(times) < 3:
+        start = time.process_time()
+        work()
+        times.append(time.process_time() - start)
+    return min(times)
 
 
 def inputs(kind, count):
