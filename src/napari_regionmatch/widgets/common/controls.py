@@ -14,6 +14,9 @@ from superqt import QCollapsible
 
 from ..._files import with_extension
 
+# Collected with a closed panel, a slot may be emptied before Qt calls it, which crashes PyQt.
+_pending: set[Callable[..., None]] = set()
+
 
 def unproxied(viewer: Any) -> Any:
     """The viewer itself. Through the proxy that napari hands to plugins, layers lose their identity."""
@@ -24,7 +27,14 @@ def follow(signal: Any, method: Callable[..., object]) -> None:
     """Connect a widget's method to a signal that outlives it, until Qt deletes the widget."""
     signal.connect(method)
     weak = WeakMethod(method)
-    method.__self__.native.destroyed.connect(lambda *_: weak() and signal.disconnect(weak()))  # type: ignore[attr-defined]
+
+    def stop(*_: object) -> None:
+        _pending.discard(stop)
+        if (alive := weak()) is not None:
+            signal.disconnect(alive)
+
+    _pending.add(stop)
+    method.__self__.native.destroyed.connect(stop)  # type: ignore[attr-defined]
 
 
 def follow_layers(viewer: Any, method: Callable[..., object]) -> None:

@@ -146,6 +146,7 @@ class ResultView:
             return
         if not (only_if_hidden and self.arrangement.in_view(self.painters, self.session.lit)):
             self.arrangement.focus(self.painters, self.session.lit)
+            self._resized = False  # or the camera would go back to both sides
             self._light()
 
     def _on_step(self) -> None:
