@@ -203,8 +203,9 @@ def test_a_slide_of_files_travels_without_its_pixels(pair, tmp_path):
 def test_exports_that_need_pixels_say_so(pair, tmp_path):
     found = rm.match_slides(masks(pair.labels_a), masks(pair.labels_b))
     skipped = rm.export(found, tmp_path, "all")
-    assert {"masks", "rois-a"} <= set(skipped)
-    assert all("holds no pixels" in reason for reason in skipped.values())
+    assert set(skipped) == {"masks", "warped"}
+    assert all("no pixels" in reason for reason in skipped.values())
+    assert rm.read_points(tmp_path / "rois_a.zip").n_leaves == found.table()["label_a"].nunique()
     assert {"matches.csv", "affine.json"} <= {path.name for path in tmp_path.iterdir()}
 
 

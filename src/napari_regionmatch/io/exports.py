@@ -72,7 +72,7 @@ def resampled(tree: Tree, mapping: Mapping) -> np.ndarray:
     """A tree's image, or else its finest mask, on the pixels that `mapping` leads to."""
     if not tree.has_pixels:
         raise ValueError(
-            "Centres and polygons have no pixels to warp. The export `centres` has their places."
+            "Centres, polygons and whole slides have no pixels to warp. Export `centres` instead."
         )
     if prod(mapping.shape_b) > MAX_PIXELS:
         raise ValueError(f"An image of the shape {mapping.shape_b} would be too large.")
