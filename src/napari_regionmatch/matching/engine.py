@@ -81,7 +81,7 @@ def settle(
         report("Matching regions", number / passes)
         decision = decide(current.candidates, problem)
         changed = len(earlier) + len(decision.links) - 2 * among(decision.links, earlier).sum()
-        settled = number == passes - 1 or (number and changed <= _SETTLED * len(decision.links))
+        settled = number == passes - 1 or changed <= _SETTLED * len(decision.links)
         if settled or not len(decision.chosen) or not (following := current.following(decision)):
             break
         current, earlier = following, decision.links

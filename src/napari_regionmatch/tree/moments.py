@@ -50,7 +50,7 @@ class Moments:
     def __len__(self) -> int:
         return len(self.sums)
 
-    def __getitem__(self, rows: np.ndarray) -> "Moments":
+    def __getitem__(self, rows: np.ndarray | slice) -> "Moments":
         return Moments(self.sums[rows], self.spacing)
 
     def summed(self, members: sparse.csr_array) -> "Moments":

@@ -50,6 +50,8 @@ class SharedColumns:
         names = tables[0].columns.intersection(tables[1].columns).sort_values()
         numeric = [name for name in names if all(table[name].dtype.kind == "f" for table in tables)]
         scores = [normal_scores(table[numeric]) for table in tables]
+        if a.tree.known != "centres":
+            scores = [*map(_apart_from_size, scores, (a, b))]
         useful = np.minimum(*map(_among_neighbours, scores, (a, b))) > _ONLY_A_PLACE
         codes = np.zeros((len(a) + len(b), len(names) - len(numeric)), np.int64)
         for k, name in enumerate(names.difference(numeric)):
@@ -121,6 +123,12 @@ class SharedColumns:
 def _by_plain_name(table: pd.DataFrame, cloud: Cloud) -> pd.DataFrame:
     table = table.iloc[cloud.nodes].rename(columns=lambda name: name.strip().casefold())
     return table.loc[:, ~table.columns.duplicated()]
+
+
+def _apart_from_size(scores: np.ndarray, cloud: Cloud) -> np.ndarray:
+    """The size is a cue already, and an area or a perimeter would count it again."""
+    sizes = normal_scores(pd.DataFrame(cloud.radii))
+    return scores - sizes * (sizes.T @ scores) / ((sizes**2).sum() + 1)
 
 
 def _among_neighbours(scores: np.ndarray, cloud: Cloud) -> np.ndarray:

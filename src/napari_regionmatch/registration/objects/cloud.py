@@ -32,7 +32,8 @@ class Cloud:
 
     @cached_property
     def moments(self) -> Moments:
-        return self.tree.moments[self.nodes]
+        leading = np.array_equal(self.nodes, np.arange(len(self)))  # then a view will do
+        return self.tree.moments[slice(len(self)) if leading else self.nodes]
 
     @property
     def points(self) -> np.ndarray:
