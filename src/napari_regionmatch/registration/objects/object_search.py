@@ -339,7 +339,7 @@ class _CloneSearch(_Search):
             needed = 2 * np.mean(wrong[1:3]) + 4 if len(wrong) > 2 else 0
             self.poses = [replace(pose, needed=max(pose.needed, needed)) for pose in self.poses]
             if not isinstance(found := self._judged(), Refusal):
-                return extended(self.propagator, found[:1])[:1]
+                return extended(self.propagator, found[:1], self.poses)[:1]
         return found
 
     def _beside(self, pose: ObjectPose, row: int) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Carry a pose on past the bends and gaps where its growth stalled."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +12,7 @@ from .clones import Clones
 from .cloud import Cloud
 from .object_pose import ObjectPose
 from .propagation import Propagator
+from .propagation_kernels import FOUND, POSITION
 from .triangle_hashing import Seeds
 
 _STARTS = 150
@@ -20,18 +22,23 @@ _RESIZED = 0.12  # by how much a log radius may
 _MARGIN = 5.0  # nats beyond the log of the number of seeds
 
 
-def extended(propagator: Propagator, found: list[Accepted[ObjectPose]]) -> list[Accepted[ObjectPose]]:
+def extended(
+    propagator: Propagator, found: list[Accepted[ObjectPose]], others: Sequence[ObjectPose] = ()
+) -> list[Accepted[ObjectPose]]:
     """The poses with what adjoins them, one for each piece of tissue that moved as one.
 
     With the rotation, the scale and the noise known, and the place nearly so, there are few ways to be
-    wrong, so a small patch is convincing here that would not be on its own.
+    wrong, so a small patch is convincing here that would not be on its own. Such patches may be among the
+    `others`, which the search found and the judge passed over.
     """
-    (a, b), pieces, taken = propagator.clouds, list[Accepted[ObjectPose]](), np.empty((0, 2), int)
+    (a, b), pieces = propagator.clouds, list[Accepted[ObjectPose]]()
     for piece in found:
-        pose = piece.hypothesis
-        fresh = ~(np.isin(pose.pairs[:, 0], taken[:, 0]) | np.isin(pose.pairs[:, 1], taken[:, 1]))
-        _attach(pieces, replace(piece, hypothesis=pose.only(fresh)))
-        taken = np.r_[taken, pose.pairs]
+        _attach(pieces, replace(piece, hypothesis=_without(piece.hypothesis, pieces)))
+    for pose in sorted(others, key=lambda pose: -pose.evidence):
+        if pose.evidence > pose.needed / 2 and not pose.decoy and (k := _continued(pieces, pose)) is not None:
+            joined = pieces[k].hypothesis.joined(_without(pose, pieces))
+            loosest = max(joined.noise, pose.noise, key=lambda totals: totals[POSITION] / totals[FOUND])
+            pieces[k] = replace(pieces[k], hypothesis=replace(joined, noise=loosest))
     rng = np.random.default_rng(0)
     for _ in range(12):
         poses = [piece.hypothesis for piece in pieces]
@@ -97,15 +104,29 @@ def _adjoining(a: Cloud, b: Cloud, pieces: list[ObjectPose], rng: np.random.Gene
     return Seeds(*map(np.concatenate, zip(*found)))
 
 
-def _attach(pieces: list[Accepted[ObjectPose]], new: Accepted[ObjectPose]) -> None:
-    """Join a pose to the piece that it goes on from, or else add it as a piece of its own."""
-    pose = new.hypothesis
+def _without(pose: ObjectPose, pieces: list[Accepted[ObjectPose]]) -> ObjectPose:
+    """The pairs of a pose whose objects the pieces have left free."""
+    taken = np.concatenate([np.empty((0, 2), int), *(piece.hypothesis.pairs for piece in pieces)])
+    shared = pose.b.members[pose.pairs[:, 1]] @ pose.b.members[taken[:, 1]].sum(0)
+    return pose.only(~np.isin(pose.pairs[:, 0], taken[:, 0]) & (shared == 0))
+
+
+def _continued(pieces: list[Accepted[ObjectPose]], pose: ObjectPose) -> int | None:
+    """Which piece a pose goes on from."""
+    sources, targets = pose.points
     for k, piece in enumerate(pieces):
-        warp, (sources, targets) = piece.hypothesis.warp, pose.points
+        warp = piece.hypothesis.warp
         gaps = nearest(warp.index, sources, 1)[0][:, 0]
         rim = np.argsort(gaps)[:4]
         misses = np.linalg.norm(warp(sources[rim]) - targets[rim], axis=1)
         if np.median(misses) < (0.5 + 0.1 * gaps.min() / pose.a.pitch) * pose.a.pitch * warp.affine.scale:
-            pieces[k] = replace(piece, hypothesis=piece.hypothesis.joined(pose))
-            return
-    pieces.append(new)
+            return k
+    return None
+
+
+def _attach(pieces: list[Accepted[ObjectPose]], new: Accepted[ObjectPose]) -> None:
+    """Join a pose to the piece that it goes on from, or else add it as a piece of its own."""
+    if (k := _continued(pieces, new.hypothesis)) is None:
+        pieces.append(new)
+    else:
+        pieces[k] = replace(pieces[k], hypothesis=pieces[k].hypothesis.joined(new.hypothesis))
