@@ -31,6 +31,7 @@ _CHANGED = 0.05  # strangers for each pair, from which some of the tissue was re
 _CONFUSED = 0.25  # the doubt about its links at which a neighbourhood may well have slipped as a whole
 _GIVING = 0.1  # the slip from which outlines give way to their neighbours
 _MISFIT = 0.4  # the doubt about a merger that does not fit as a whole
+_MANY_MISFITS = 0.15, 0.35  # the shares of such mergers around a place, between which that doubt spreads
 _UNKNOWN = 0.5  # the chance of any claim in a place where the map has no support
 _REACH = 2.0  # pitches within which a stranded object of the other side could be the partner
 
@@ -133,7 +134,10 @@ class LocalSupport:
         """The chance that the map holds at each object, given the candidates' final `chances`."""
         placement = self.pairs.placement
         suspect = chances * self._lookalikes()
-        doubts = [suspect @ members for members in self.pairs.groups.members]
+        doubts = [
+            np.maximum(suspect @ members, self._among_misfits(side, chances))
+            for side, members in enumerate(self.pairs.groups.members)
+        ]
         doubts[0] = np.maximum(doubts[0], self._slipped(chances))
         for near, far in ((0, 1), (1, 0)) if all(map(np.any, unlinked)) else ():
             # Unlinked objects that face each other without support may be partners that the map has missed.
@@ -158,6 +162,16 @@ class LocalSupport:
         )
         misfits = _MISFIT * np.maximum((pairs.extra > 0) * expit(-variation.whole), fusions / 2)
         return np.maximum(seams, np.where(pairs.kinds == TANGLE, 1, misfits))
+
+    def _among_misfits(self, side: int, chances: np.ndarray) -> np.ndarray:
+        """Any map, even a wrong one, shares out a sheet among broods. But then few of them fit as a whole."""
+        pairs, members = self.pairs, self.pairs.groups.members[side]
+        around = pairs.placement.clouds[side].neighbours[:, :_NEIGHBOURS]
+        misfits, matched = (
+            ((chances * share) @ members)[around].sum(1)
+            for share in ((pairs.extra > 1) * expit(-self.variation.whole), 1)
+        )
+        return np.interp(misfits / (matched + 0.5), _MANY_MISFITS, (0, _MISFIT)) * pairs.placement.is_crowded
 
     def _slipped(self, chances: np.ndarray) -> np.ndarray:
         """For A's objects, from 0 to 1, whether the map may have locked on to a wrong flow around them.
