@@ -8,6 +8,7 @@ from scipy import ndimage as ndi
 from scipy.stats.qmc import PoissonDisk
 
 import napari_regionmatch as rm
+from napari_regionmatch.matching.edits import with_decisions_of
 
 SIDE = 260
 TURN = np.array([[0.8, -0.6], [0.6, 0.8]])
@@ -101,3 +102,12 @@ def test_a_few_among_many_take_no_broods(order):
     sides = [rm.build_tree(points=few + 900 * order), rm.build_tree(points=many)]
     table = rm.match(*sides[::order], mirror=True).table().dropna(subset=["label_a", "label_b"])
     assert (table.label_a == table.label_b).sum() > 0.96 * max(len(table), len(few))
+
+
+def test_corrections_outlive_the_deletion_of_other_points():
+    earlier = rm.relink(rm.match(tree("points", A), tree("points", B)), 30, 31)
+    kept = np.r_[5 : len(A)]
+    kept = kept[(A[kept] < A.max(0)).all(1)]
+    start = rm.Matching(rm.build_tree(points=A[kept]), earlier.tree_b)
+    decisions = with_decisions_of([earlier], start).decisions().query("decision == 'accepted'")
+    assert decisions[["label_a", "label_b"]].to_numpy().tolist() == [[kept.tolist().index(29) + 1, 31]]

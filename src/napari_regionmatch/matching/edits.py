@@ -124,7 +124,7 @@ def rule_out(matching: Matching, pairs: np.ndarray) -> Matching:
 
 def carried_over(pairs: np.ndarray, earlier: Matching, tree_a: Tree, tree_b: Tree) -> np.ndarray:
     """Pairs of `earlier`'s nodes as nodes of new trees, where both regions are still just as they were."""
-    if not len(pairs) or (earlier.tree_a.shape, earlier.tree_b.shape) != (tree_a.shape, tree_b.shape):
+    if not (len(pairs) and _same_grid(earlier.tree_a, tree_a) and _same_grid(earlier.tree_b, tree_b)):
         return no_links()
     moved = np.c_[
         _same_regions(earlier.tree_a, pairs[:, 0], tree_a), _same_regions(earlier.tree_b, pairs[:, 1], tree_b)
@@ -162,13 +162,19 @@ def _same_view(old: Tree, new: Tree) -> bool:
     """Whether they have the same pixels or, without any, mostly the same regions."""
     if old.image is not None and new.image is not None:
         return np.array_equal(old.image, new.image, equal_nan=True)
-    return old.shape == new.shape and (_same_regions(old, np.arange(len(old)), new) >= 0).mean() > 0.5
+    return _same_grid(old, new) and (_same_regions(old, np.arange(len(old)), new) >= 0).mean() > 0.5
+
+
+def _same_grid(old: Tree, new: Tree) -> bool:
+    return old.shape == new.shape or (old.is_coordinates and new.is_coordinates)
 
 
 def _same_regions(old: Tree, nodes: np.ndarray, new: Tree) -> np.ndarray:
     def identities(tree: Tree) -> pd.MultiIndex:
         places = (tree.moments.centroid / tree.spacing).round(6).T
-        return pd.MultiIndex.from_arrays([tree.mask_index, tree.labels, tree.moments.pixels, *places])
+        # Row numbers, and the sizes that stand in for unknown ones, change when another row is deleted.
+        known = [] if old.is_coordinates or new.is_coordinates else [tree.labels, tree.moments.pixels]
+        return pd.MultiIndex.from_arrays([tree.mask_index, *known, *places])
 
     found = pd.Series(np.arange(len(new)), identities(new))
     return found[~found.index.duplicated()].reindex(identities(old)[nodes], fill_value=-1).to_numpy()
