@@ -7,8 +7,8 @@ import numpy as np
 from magicgui.widgets import Container, Label, LineEdit
 from psygnal import Signal
 
-from ...layers.measures import Limit
 from .controls import Choice, row, tight
+from .measures import Limit
 
 _FIELD_WIDTH = 72
 

@@ -11,10 +11,10 @@ from ...io.exports import EXPORTS
 from ...io.measurements import measured_table
 from ...io.tables import write_table
 from ...layers.listing import SIDES
-from ...layers.measures import Measures
 from ...matching.result import Matching
 from ..common.controls import Choice, FileChoice, ask_for_file, button, column, follow
 from ..common.jobs import BackgroundJob
+from ..common.measures import Measures
 from ..view.session import ReviewContext, Session
 
 

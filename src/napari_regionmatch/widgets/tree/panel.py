@@ -13,7 +13,6 @@ from qtpy.QtWidgets import QSizePolicy, QSlider
 
 from ...layers.drawing import Recoloured, edges, label_dtype, pyramid
 from ...layers.hierarchy import Hierarchy
-from ...layers.measures import Measures
 from ...layers.placement import LayerPlacement, bounds, transformed
 from ...layers.wording import level_name
 from ...settings import Settings
@@ -25,6 +24,7 @@ from ..common.highlight import STYLE, highlight, no_edges
 from ..common.inputs import SideInput, candidates, offered
 from ..common.jobs import BackgroundJob, Message
 from ..common.limits import LimitsForm
+from ..common.measures import Measures
 from ..common.own_layers import OwnLayers, as_levels
 from ..common.panels import Panel
 from ..common.settings_form import SettingsForm

@@ -11,7 +11,6 @@ from psygnal import Signal
 
 from ..._kernels import in_threads
 from ...layers.listing import SIDES, Listing
-from ...layers.measures import Limit, Measures
 from ...layers.outlines import Tracer
 from ...layers.review_order import ReviewOrder
 from ...layers.tracers import AnyTracer, tracer_of
@@ -20,6 +19,7 @@ from ...matching.record import count_decisions, count_differences
 from ...matching.result import Matching, corrections
 from ...progress import report
 from ...tree.tree import Tree
+from ..common.measures import Limit, Measures
 from ..common.staleness import EditWatcher
 
 _UNDO_STEPS = 200

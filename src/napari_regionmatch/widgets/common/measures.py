@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..io.measurements import measurements
-from ..io.own_tables import OwnTable
-from ..matching.result import Matching
-from ..tree.tree import Tree
+from ...io.measurements import measurements
+from ...io.own_tables import OwnTable
+from ...matching.result import Matching
+from ...tree.tree import Tree
 
 
 class Limit(NamedTuple):
