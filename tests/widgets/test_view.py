@@ -117,7 +117,9 @@ def test_a_volume_is_browsed_by_plane_and_b_slides_to_the_partner(model, qtbot, 
 
 def test_the_fills_of_a_large_image_show_from_afar(viewer):
     rm.show(identity(blocks([[1, 2]], 600)), viewer, max_outlines=1, panel=False)
-    assert viewer.screenshot(flash=False)[..., :3].any(-1).mean() > 0.3
+    viewer.scene.camera.zoom = 0.2
+    viewer.screenshot(flash=False)  # which chooses the level
+    assert viewer.screenshot(flash=False)[..., :3].any(-1).sum() == pytest.approx(4 * 120**2, rel=0.15)
     assert viewer.layers["A fills"].data_level == 1
 
 
