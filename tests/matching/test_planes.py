@@ -136,15 +136,12 @@ def test_images_without_objects_are_placed_by_their_pixels(order):
     assert np.median(abs(flow.field(sides[0]) - sides[1])) < 0.5
 
 
-def test_a_lattice_that_fits_at_several_depths_is_refused():
-    def lattice(seed):
-        sites = np.indices((4, 7, 7)).reshape(3, -1).T + np.random.default_rng(seed).normal(
-            0.5, 0.03, (196, 3)
-        )
-        return balls(16 * sites, (64, 112, 112), 6)
-
-    stack = rm.build_tree(labels=lattice(0))
-    assert not rm.match(rm.build_tree(labels=lattice(1)[27]), stack).reliable
+def test_two_lattices_that_happen_to_lie_in_place_are_refused():
+    rows, columns = np.indices((11, 10)).reshape(2, -1)
+    sites, rng = np.c_[0.87 * rows, columns + rows % 2 / 2] * 18 + 4, np.random.default_rng(0)
+    plane, other = (balls(rng.normal(sites, 0.5), (170, 180), np.inf) for _ in "ab")
+    found = rm.match(rm.build_tree(labels=plane), rm.build_tree(labels=np.tile(other, (12, 1, 1))))
+    assert "the pattern repeats" in found.reason
 
 
 def test_the_section_of_an_image_keeps_the_regions_of_the_stack():
