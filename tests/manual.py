@@ -15,6 +15,7 @@ from scipy import sparse
 from skimage.segmentation import expand_labels
 
 import napari_regionmatch as rm
+from benchmarks.planes import tissue
 from napari_regionmatch.parts.sample import NAMES, larva
 from napari_regionmatch.samples import cell_pair
 
@@ -39,6 +40,10 @@ def mask(number):
 
 def cells(number):
     return expand_labels(mask(number), 3)
+
+
+def stack():
+    return tissue((20, 130, 130), np.random.default_rng(0), packed=False).astype(np.uint16)
 
 
 def tree(number):
@@ -153,6 +158,8 @@ FILES = {
     **_of_days(mask, "round1_cells.zarr", "round2_cells.zarr"),
     **_of_days(mask, "day1_masks.tif", "day2_masks.tif", "day3_masks.tif"),
     **_of_days(cells, "cells1.tif", "cells2.tif"),
+    "slice_masks.tif": array(lambda: stack()[8].T),
+    "stack_masks.tif": lambda path: tifffile.imwrite(path, stack(), imagej=True, metadata={"axes": "ZYX"}),
     "corrected.tif": array(mask, 0),
     "model.tif": array(cells, 0),
     "movie.tif": partial(movie, image),
