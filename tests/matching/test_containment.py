@@ -40,6 +40,11 @@ def test_a_worked_example(worked):
     assert worked.map_points([3, 4]) == pytest.approx([3, 4])
 
 
+def test_nothing_is_claimed_of_the_guests_of_a_host_that_was_left_out(worked):
+    table = rm.resolve(worked, roi_a=np.indices((30, 40))[1] >= 20).table().set_index("label_b")
+    assert table.loc[[1, 2], "confidence"].isna().all() and table.loc[3, "confidence"] == 1
+
+
 def test_corrections_touch_one_guest_and_survive_saving(worked, tmp_path):
     edits.join(edits.reject(worked, 1, label_b=2), 7, 3).save(tmp_path / "result")
     assert links(rm.resolve(rm.load(tmp_path / "result"))) == {(7, 1), (7, 3)}

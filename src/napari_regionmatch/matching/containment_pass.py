@@ -28,11 +28,10 @@ class ContainmentPass:
     def candidates(self) -> Candidates:
         """One for each overlap. It takes up its guest, and nothing of its host."""
         problem, nesting = self.problem, self.start.nesting
-        shares, way = nesting.shares(), 1 - 2 * nesting.side
-        hosts, guests = nesting.hosts.nodes[shares.col], nesting.guests.nodes[shares.row]
+        (hosts, guests, shares), way = self._overlaps, 1 - 2 * nesting.side
         links = np.c_[hosts, guests][:, ::way]
-        kept = (problem.allowed_a, problem.allowed_b)[nesting.side][hosts] & ~among(links, problem.rejected)
-        links, guests, held = links[kept], guests[kept], shares.data[kept]
+        kept = self._allowed[hosts] & ~among(links, problem.rejected)
+        links, guests, held = links[kept], guests[kept], shares[kept]
         outside = np.maximum(1 - np.bincount(guests, held)[guests], _LEAST_OUTSIDE)
         odds = (held / outside) ** _SHARPNESS
         scores = logit(odds / (1 + np.bincount(guests, odds)[guests]))
@@ -61,4 +60,19 @@ class ContainmentPass:
         hosts = self.candidates.links[:, side]
         empty = ~np.isin(hosts, decision.links[:, side])
         np.multiply.at((a, b)[side], hosts[empty], 1 - decision.chances[empty])
+        # Nothing is claimed of a guest whose host lies outside the region of interest.
+        hosts, guests, shares = self._overlaps
+        elsewhere = guests[~self._allowed[hosts] & (shares > 0.5)]
+        (b, a)[side][np.setdiff1d(elsewhere, decision.links[:, 1 - side])] = np.nan
         return a, b
+
+    @cached_property
+    def _overlaps(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The nodes of the host and of the guest in each, and the guest's share."""
+        nesting = self.start.nesting
+        shares = nesting.shares()
+        return nesting.hosts.nodes[shares.col], nesting.guests.nodes[shares.row], shares.data
+
+    @property
+    def _allowed(self) -> np.ndarray:
+        return (self.problem.allowed_a, self.problem.allowed_b)[self.start.nesting.side]

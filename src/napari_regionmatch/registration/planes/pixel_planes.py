@@ -23,7 +23,7 @@ from .section import Section
 _ALIKE = 0.6  # the correlation down to which one plane of the stack stands for the next
 _MOST_DEPTHS = 16
 _FINALISTS, _MOST_REFITS = 4, 3
-_SURFACES = 10.0  # nats, for the depth and the tilt that are fitted to the very pixels that give evidence
+_SURFACES = 15.0  # nats, for the depth and the tilt that are fitted to the very pixels that give evidence
 _WIDTH = 128  # samples along a picture, in which depths are compared
 _CELLS = 10  # along the plane, each of which has its own correlation at each depth
 _BAND = 1.2, 5.0  # samples: the blurs whose difference is compared
