@@ -60,7 +60,8 @@ def search_by_pixels(problem: Problem) -> tuple[Section, DenseFlow] | Refusal:
                 tried.append(best := _refitted(problem, volume, fresh[0]))
                 fresh = [each for each in fresh[1:] if not best.pose.agrees_with(each.pose.affine)]
         tried += fresh[:_FINALISTS]  # what chance gives
-        poses = {as_searched(pose, pose.needed): section for section, pose in tried}
+        # Among so many sections, some pose stands out by chance: prominence earns no discount.
+        poses = {as_searched(replace(pose, prominence=0), pose.needed): section for section, pose in tried}
         if not isinstance(found := judge(list(poses)), Refusal):
             pose = found[0].hypothesis
             return poses[pose], replace(follow(pose), probability=found[0].probability)
