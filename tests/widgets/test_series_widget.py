@@ -140,7 +140,7 @@ def test_a_review_goes_from_the_least_sure_link_over_all_steps(viewer, qtbot, tm
     pinned = widget.series.links().query("pinned")
     assert set(pinned["image_a"]) == {worst["image_a"]} and (pinned["confidence"] == 1).all()
     assert widget.review.table.currentIndex().row() == 0, "the next least sure"
-    assert f"{len(pinned)} checked" in widget.review.summary.value and widget.tabs.tabText(2) == "Save •"
+    assert f"{len(pinned)} checked" in widget.review.summary.value and "unsaved" in widget.tabs.tabText(2)
 
     widget.review.kind.value = "one-to-one"
     click_row(widget, 1)
@@ -247,3 +247,21 @@ def test_images_without_masks(viewer, qtbot):
     key("N")
     settle(qtbot, widget)
     assert viewer.layers["A regions"].visible and viewer.layers["A image"].visible
+
+
+def test_a_series_of_centres_with_text_ids(viewer, qtbot):
+    centres, ids = np.random.default_rng(0).random((30, 2)) * 300, [f"cell {k}" for k in range(30)]
+    series = rm.match_series([rm.build_tree(points=centres + k, ids=ids) for k in range(3)], tracking=True)
+    widget = dock(viewer, "Match a series")
+    widget.open(series)
+    viewer.reset_view()
+    viewer.dims.set_point(0, 1)
+    click_at(viewer, viewer.layers[OURS[0]], (1, *centres[7] + 1))
+    key("R")
+    settle(qtbot, widget)
+    widget.review.kind.value = "rejected"
+    assert column(widget, 1) == column(widget, 2) == ["cell 7"]
+    click_row(widget, 0)
+    settle(qtbot, widget)
+    assert "A regions" in viewer.layers, widget.review.hint.value
+    assert len(viewer.layers["A regions"].data) == 30

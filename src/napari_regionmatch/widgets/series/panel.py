@@ -152,8 +152,7 @@ class SeriesWidget(Panel):
         self._on_selected()
 
     def _on_selected(self) -> None:
-        self.tabs.setTabText(2, "Save •" if self.session.unsaved else "Save")
-        self.tabs.setTabToolTip(2, "There are unsaved corrections." * bool(self.session.unsaved))
+        self.tabs.setTabText(2, f"Save ({count:,} unsaved)" if (count := self.session.unsaved) else "Save")
         if self.session.link and not self.job.running:
             self.job.say("")
 

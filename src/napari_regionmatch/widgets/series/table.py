@@ -27,6 +27,13 @@ class LinkTable(RowTable):
             "Conf. is the chance that a link is right, or that a track truly ends or begins there."
         )
 
+    def mousePressEvent(self, event: Any) -> None:
+        """A click on the selected row opens its step too."""
+        index = self.indexAt(event.position().toPoint())
+        if self.selectionModel().isSelected(index):
+            self._on_row(self._model.rows[index.row()])
+        super().mousePressEvent(event)
+
     def refill(self) -> None:
         """Show the session's present rows."""
         self.show_rows(self._session.rows)

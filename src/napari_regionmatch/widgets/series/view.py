@@ -16,9 +16,11 @@ from ...collection.series.steps import Pair
 from ...matching.record import DECISIONS, count_decisions
 from ...tree.links import among
 from ..common.controls import unproxied
+from ..common.panels import main_window
 from ..common.staleness import EditWatcher
 from ..review.actions import ACTIONS
 from ..view.picking import plain_click
+from ..view.unsaved import CloseGuard
 from .movie import MovieView
 from .session import SeriesSession
 from .step import StepView
@@ -48,6 +50,8 @@ class SeriesView:
         viewer.dims.events.point.connect(self._on_slider)
         viewer.layers.events.removed.connect(self._on_slider)
         viewer.mouse_drag_callbacks.append(self._on_press)
+        if window := main_window(viewer):
+            self.guard = CloseGuard(window, viewer, lambda: self.session.unsaved, self._save_before_closing)
 
     @classmethod
     def of(cls, viewer: ViewerModel) -> "SeriesView":
@@ -132,6 +136,10 @@ class SeriesView:
         if self.session.state and COMMANDS[name].possible(self):
             with self.session.job.guard():
                 COMMANDS[name].run(self)
+
+    def _save_before_closing(self) -> bool:
+        assert self.session.state is not None
+        return self.guard.write(self.session.state.settled().save, "series")
 
     def _bind_keys(self) -> None:
         for layer in (
