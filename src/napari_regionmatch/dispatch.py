@@ -73,8 +73,8 @@ def match(
         settings,
         allowed_nodes(tree_a, roi_a, "roi_a"),
         allowed_nodes(tree_b, roi_b, "roi_b"),
-        _node_pairs(tree_a, tree_b, pinned, "pinned"),
-        _node_pairs(tree_a, tree_b, rejected, "rejected"),
+        node_pairs(tree_a, tree_b, pinned, "pinned"),
+        node_pairs(tree_a, tree_b, rejected, "rejected"),
         learned_weights(model, settings, tree_a.n_masks, tree_b.n_masks),
         landmarks=checked_landmarks(landmarks, tree_a, tree_b),
     )
@@ -100,6 +100,12 @@ def resolve(
     """
     a, b = matching.tree_a, matching.tree_b
     weights = learned_weights(model, matching.settings, a.n_masks, b.n_masks)
+    if a.is_slide and b.is_slide:
+        if np.size(matching.landmarks if landmarks is None else landmarks):
+            raise ValueError("Whole slides take no landmarks: pin two or three pairs of objects instead.")
+        from .collection.slides.match_slides import resolve_slides
+
+        return resolve_slides(matching, weights, roi_a, roi_b)
     allowed = allowed_nodes(a, roi_a, "roi_a"), allowed_nodes(b, roi_b, "roi_b")
     problem = Problem(a, b, matching.settings, *allowed, matching.pinned, matching.rejected, weights)
     known = checked_landmarks(matching.landmarks if landmarks is None else landmarks, a, b)
@@ -174,7 +180,8 @@ def _fingerprint(tree: Tree) -> tuple[bool, int, bytes]:
     return not tree.n_masks, prod(tree.shape), hashlib.sha1(tree.leaf_moments.sums.tobytes()).digest()
 
 
-def _node_pairs(a: Tree, b: Tree, rows: ArrayLike | None, name: str) -> np.ndarray:
+def node_pairs(a: Tree, b: Tree, rows: ArrayLike | None, name: str) -> np.ndarray:
+    """The user's rows of ids as (K, 2) nodes. `name` is the argument to blame."""
     if rows is None or np.size(rows) == 0:
         return no_links()
     given = np.asarray(rows, object)

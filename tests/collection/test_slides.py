@@ -1,5 +1,6 @@
 """Tiled matching, against the untiled result and planted links."""
 
+import json
 import pickle
 from dataclasses import replace
 
@@ -14,6 +15,7 @@ from scipy.spatial import KDTree
 import napari_regionmatch as rm
 from benchmarks import slides as benchmark
 from napari_regionmatch.cli import main
+from napari_regionmatch.collection.slides import coarse_pose
 from napari_regionmatch.collection.slides.stitching import stitched
 from napari_regionmatch.registration.register import register
 from napari_regionmatch.samples import cell_pair
@@ -217,6 +219,9 @@ def test_exports_that_need_pixels_say_so(pair, tmp_path):
         (lambda m: rm.match_slides(masks(m), masks(m[None])), "same dimensions"),
         (lambda m: rm.match_slides(m, m, tile=5), "tile must be"),
         (lambda m: rm.match_slides(m, m, method="appearance"), "by layout"),
+        (lambda m: rm.match_slides(m, m, pinned=[[1, 2]]), "need masks"),
+        (lambda m: rm.match_slides(m, m, roi_a=m[:9] > 0), "no smaller copy"),
+        (lambda m: rm.match_slides(masks(m), masks(m), roi_b=m < 0), "holds nothing"),
         (lambda m: rm.Slide([m[::2, ::2], m]), "finest level"),
         (lambda m: rm.Slide("a.tif", labels=m), "either arrays"),
         (lambda m: rm.Slide(m, time=3), "is for files"),
@@ -270,7 +275,7 @@ def test_tiles_carry_the_poses_probability_and_warning(monkeypatch, kind, tile):
         flow = found.flow and replace(found.flow, probability=0.4)
         return replace(found, pieces=pieces, flow=flow, warning="A doubtful pose")
 
-    for module in ("object_tiles", "overview"):
+    for module in ("coarse_pose", "overview"):
         monkeypatch.setattr(f"napari_regionmatch.collection.slides.{module}.register", doubtful)
     sample = cell_pair(shape=(320, 320))
     b = masks(sample.labels_b) if kind == "masks" else sample.image_b
@@ -278,6 +283,89 @@ def test_tiles_carry_the_poses_probability_and_warning(monkeypatch, kind, tile):
     assert found.warning == "A doubtful pose" and 0.35 < found.confidence.max() <= 0.4
     alone = found.table().query("kind == 'only-a'")["confidence"]
     assert len(alone) and alone.between(0, 0.5).all()
+
+
+@pytest.fixture
+def few_are_quick(monkeypatch):
+    """So that a small slide is placed as a large one is."""
+    monkeypatch.setattr(coarse_pose, "QUICK", 150)
+    monkeypatch.setattr(coarse_pose, "_FEWEST", 50)
+    searched = []
+    monkeypatch.setattr(coarse_pose, "register", lambda p: searched.append(p.allowed_a.sum()) or register(p))
+    return searched
+
+
+def test_the_largest_objects_place_a_slide_and_a_fragment_is_still_found(few_are_quick):
+    a = cell_pair(shape=(1000, 1000)).labels_a
+    b, fragment = a.copy(), np.s_[100:330, 600:830]
+    b[fragment] = np.rot90(a[fragment], 2)
+    found = rm.match_slides(masks(a), masks(np.rot90(b)), tile=400)
+    assert few_are_quick[0] <= 151 and max(few_are_quick) < len(found.tree_a) / 3
+    table = found.table().query("label_a == label_b")
+    inner = np.setdiff1d(a[115:315, 615:815], 0)
+    assert np.isin(inner, table["label_a"]).mean() > 0.95 and len(table) > 0.95 * len(found.tree_a)
+    np.testing.assert_allclose(found.map_points([[150, 700], [700, 300]]), [[270, 279], [699, 700]], atol=1)
+
+
+@pytest.mark.parametrize("sizes", ["as they are", "unrelated"])
+def test_a_start_from_the_largest_objects_loses_no_links(pair, few_are_quick, sizes):
+    b = pair.labels_b.copy()
+    if sizes == "unrelated":  # the larger an object was, the more of its rim goes
+        large = np.bincount(b.ravel()) > np.quantile(np.bincount(b.ravel())[np.unique(b)], 0.6)
+        b[large[b] & (ndi.minimum_filter(b, 7) != ndi.maximum_filter(b, 7))] = 0
+    tiled = rm.match_slides(masks(pair.labels_a), masks(b), tile=400)
+    assert few_are_quick[0] <= 151
+    whole = rm.match(rm.build_tree(labels=pair.labels_a), rm.build_tree(labels=b))
+    assert agreement(rows(tiled), rows(whole)) > 0.97
+
+
+def test_a_saved_slide_is_corrected_and_solved_again_around_the_corrections(files, tmp_path):
+    slides = [masks(files / f"labels_{side}.zarr") for side in "ab"]
+    rm.match_slides(*slides, tile=400).save(tmp_path / "slide")
+    found = rm.load(tmp_path / "slide")
+    table = rm.measured_table(found).query("kind == 'one-to-one'").sort_values("x_a")
+    first, middle, last = table["label_a"].iloc[[0, len(table) // 2, -1]]
+    edited = rm.confirm_unmatched(rm.relink(found, first, last), middle)
+    solved = rm.resolve(edited)
+    assert rows(solved) == rows(edited) != rows(found)
+    assert len(solved.decisions()) == len(edited.decisions())
+    for decision in solved.decisions().itertuples():
+        solved = rm.lift(solved, decision.label_a, decision.label_b)
+    assert rows(rm.resolve(solved)) == rows(found)
+
+    swapped = found.metadata | {"slide_a": found.metadata["slide_b"]}
+    with pytest.raises(ValueError, match="have changed"):
+        rm.resolve(replace(found, metadata=swapped))
+
+
+def test_pins_start_a_refused_slide(pair):
+    found = rm.match_slides(masks(pair.labels_a), masks(pair.labels_b), tile=400, mirror=False)
+    assert not found.reliable
+    found = replace(found, settings=rm.Settings())
+    for a, b in pair.links[[10, 200, 300]]:
+        found = rm.relink(found, a, b)
+    links = rm.resolve(found).table()[["label_a", "label_b"]].dropna()
+    assert agreement(set(links.itertuples(False, None)), set(map(tuple, pair.links))) > 0.95
+
+
+@pytest.mark.parametrize(
+    ("command", "prefix", "roi"),
+    [("slide", "labels_", "roi.geojson"), ("slide", "", "roi.tif"), ("match", "labels_", "roi.geojson")],
+)
+def test_commands_take_a_region_of_interest(files, tmp_path, command, prefix, roi):
+    ring = [[200, 100], [600, 100], [600, 400], [200, 400], [200, 100]]
+    feature = {"type": "Feature", "geometry": {"type": "Polygon", "coordinates": [ring]}, "properties": {}}
+    (tmp_path / "roi.geojson").write_text(json.dumps({"type": "FeatureCollection", "features": [feature]}))
+    tifffile.imwrite(tmp_path / "roi.tif", np.pad(np.ones((30, 40), np.uint8), [(10, 40), (20, 20)]))
+    words = [x for s in "ab" for x in (*[f"--labels-{s}"] * bool(prefix), files / f"{prefix}{s}.zarr")]
+    words += ["--roi-a", tmp_path / roi, "--out", tmp_path / "out", *["--tile", 400] * (command == "slide")]
+    assert main([command, *map(str, words)]) == 0
+    links = rm.measured_table(rm.load(tmp_path / "out/result.regionmatch")).dropna(
+        subset=["label_a", "label_b"]
+    )
+    places = links[["y_a", "x_a"]].to_numpy() / 0.5
+    np.testing.assert_allclose([places.min(0), places.max(0)], [[110, 210], [390, 590]], atol=12)
+    assert len(links) > 80
 
 
 def test_a_field_is_found_in_a_larger_slide_on_either_side(pair):

@@ -19,16 +19,7 @@ SLIDE_PIXELS = 2**28
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_sides(parser)
-    known = parser.add_argument_group("what you already know")
-    for name, verb in (("pin", "must"), ("reject", "must not")):
-        known.add_argument(
-            f"--{name}",
-            nargs="+",
-            action="extend",
-            default=[],
-            metavar="A:B",
-            help=f"ids that {verb} be linked, such as 3:17; or a table with label_a and label_b",
-        )
+    known = options.add_known(parser)
     known.add_argument(
         "--landmarks",
         type=Path,
@@ -43,7 +34,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     a, b = sources_from(args)
-    in_one_piece = args.pin or args.reject or args.landmarks or options.has_lists(args)
+    names_regions = (args.pin or args.reject) and not (a.labels and b.labels)
+    in_one_piece = names_regions or args.landmarks or options.has_lists(args)
     if in_one_piece or not (a.exceeds(SLIDE_PIXELS) or b.exceeds(SLIDE_PIXELS)):
         run_pair(args)
         return

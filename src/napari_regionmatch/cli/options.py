@@ -87,6 +87,18 @@ def sides_from(args: argparse.Namespace) -> list[tuple[Path | None, tuple[Path, 
     return [(image, tuple(own), axes_from(args, side)) for side, image, own in zip("ab", images, masks)]
 
 
+def add_known(parser: argparse.ArgumentParser) -> Any:
+    """Add pins, rejections and regions of interest, and give their group."""
+    known = parser.add_argument_group("what you already know")
+    for name, verb in (("pin", "must"), ("reject", "must not")):
+        text = f"ids that {verb} be linked, such as 3:17; or a table with label_a and label_b"
+        known.add_argument(f"--{name}", nargs="+", action="extend", default=[], metavar="A:B", help=text)
+    for side in "ab":
+        text = f"match only this part of {side.upper()}: GeoJSON, ImageJ ROIs, or a mask of any resolution"
+        known.add_argument(f"--roi-{side}", type=Path, metavar="FILE", help=text)
+    return known
+
+
 def add_objects(parser: argparse.ArgumentParser, sides: str = "", metavar: str = "FILE") -> None:
     """Add `--object-size`, and the options for maps and rival masks for every letter of `sides`."""
     group = parser.add_argument_group("the objects of images without masks")

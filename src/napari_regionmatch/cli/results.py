@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,7 +11,7 @@ from .options import evidence_from, inputs_from, objects_from, settings_from, si
 from .status import say
 
 if TYPE_CHECKING:
-    from ..collection.pairs import JobOptions
+    from ..collection.pairs import FilePair, JobOptions
     from ..collection.series.series import Series
     from ..io.exports import Objects
     from ..io.outputs import ResultFolder
@@ -95,13 +96,20 @@ def sources_from(args: argparse.Namespace) -> list["FileSource"]:
     ]
 
 
+def pair_from(args: argparse.Namespace) -> "FilePair":
+    """The files of both sides, and what the user knows of them."""
+    from ..collection.pairs import FilePair
+
+    (a, b), given = sources_from(args), vars(args)
+    pair = FilePair(a, b, args.table_a, args.table_b, landmarks=given.get("landmarks"))
+    return replace(pair, roi_a=args.roi_a, roi_b=args.roi_b).with_pins(args.pin, args.reject)
+
+
 def run_pair(args: argparse.Namespace) -> None:
     """Match A with B in one piece, and write the results."""
-    from ..collection.pairs import FilePair, match_pair, pair_objects, write_results
+    from ..collection.pairs import match_pair, pair_objects, write_results
 
-    (a, b), job, out, given = sources_from(args), job_from(args), folder_from(args), vars(args)
-    pair = FilePair(a, b, args.table_a, args.table_b, landmarks=given.get("landmarks"))
-    pair = pair.with_pins(given.get("pin", []), given.get("reject", []))
+    job, out, pair = job_from(args), folder_from(args), pair_from(args)
     out.check([*job.files, *job.object_files(pair)], pair.corrections)
     matching = match_pair(pair, job)
     objects = pair_objects(matching, pair, job)

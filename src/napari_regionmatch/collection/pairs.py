@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from math import inf
 from pathlib import Path
+from typing import Any
 
 from .._kernels import in_threads
 from ..dispatch import Weighted, match
@@ -15,7 +16,9 @@ from ..io.pins import Pin, ids_in, read_pins, readings
 from ..io.sources import FileSource, pair_metadata
 from ..matching.result import Corrections, Matching, landmark_corrections
 from ..settings import Settings
+from ..tree.tree import Tree
 from .objects import finds_objects, model_for_regions, objects_first, objects_of
+from .region_of_interest import RegionOfInterest
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,8 @@ class FilePair:
     pinned: tuple[Pin, ...] = ()
     rejected: tuple[Pin, ...] = ()
     landmarks: Path | None = field(default=None, repr=False)  # a batch names folders by the repr
+    roi_a: Path | None = field(default=None, repr=False)
+    roi_b: Path | None = field(default=None, repr=False)
 
     def with_pins(self, pins: Iterable[str], rejections: Iterable[str], folder: Path = Path()) -> "FilePair":
         """With the words and tables that `read_pins` takes."""
@@ -38,7 +43,18 @@ class FilePair:
 
     @property
     def paths(self) -> list[Path]:
-        return [*self.a.paths, *self.b.paths, *filter(None, [self.table_a, self.table_b, self.landmarks])]
+        others = self.table_a, self.table_b, self.landmarks, self.roi_a, self.roi_b
+        return [*self.a.paths, *self.b.paths, *filter(None, others)]
+
+    def regions_of_interest(self, a: Tree, b: Tree, metadata: dict[str, Any]) -> dict[str, Any]:
+        """The keywords for `match`."""
+        return {
+            f"roi_{side}": RegionOfInterest.of(
+                path, tree.shape, str(path), metadata.get(f"shrink_{side}", 1)
+            ).for_match(tree)
+            for side, path, tree in (("a", self.roi_a, a), ("b", self.roi_b, b))
+            if path
+        }
 
     @property
     def corrections(self) -> Corrections:
@@ -115,6 +131,7 @@ def match_pair(pair: FilePair, job: JobOptions) -> Matching:
         pinned=ids_in(pair.pinned, a, b),
         rejected=ids_in(pair.rejected, a, b),
         landmarks=landmarks,
+        **pair.regions_of_interest(a, b, metadata),
     )
     return replace(found, metadata=metadata)
 
@@ -123,7 +140,8 @@ def pair_objects(
     nested: Matching, pair: FilePair, job: JobOptions, saved: Matching | None = None
 ) -> Objects | None:
     """The objects of a pair's result, unless they are `saved` already. None if it is on two masks."""
-    if (found := saved or objects_of(nested, job.object_size, job.model)) is None:
+    rois = pair.regions_of_interest(nested.tree_a, nested.tree_b, nested.metadata)
+    if (found := saved or objects_of(nested, job.object_size, job.model, **rois)) is None:
         return None
     # An own table's ids are those of the objects only where its side has one mask.
     a, b = (

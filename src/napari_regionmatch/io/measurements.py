@@ -44,7 +44,14 @@ def measured_table(
             matching.metadata.get(f"{key}_{side}", "") for key in ("unit", "channels", "name")
         )
         measured = measurements(
-            tree, np.unique(nodes[nodes >= 0]), unit, own, id_column, channels, name=name, as_typed=as_typed
+            tree,
+            np.flatnonzero(np.bincount(nodes + 1)[1:]),
+            unit,
+            own,
+            id_column,
+            channels,
+            name=name,
+            as_typed=as_typed,
         )
         parts.append(measured.reindex(nodes).reset_index(drop=True).add_suffix(f"_{side}"))
     if count_decisions(matching):

@@ -1,6 +1,6 @@
 """Smooth maps through noisy pairs of points, by moving least squares."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -127,6 +127,10 @@ def landings(warps: Sequence[Warp], places: np.ndarray) -> np.ndarray:
     return landed
 
 
+Landings = Callable[[Sequence[Warp], np.ndarray], np.ndarray]
+"""`landings`, or what shares its work out."""
+
+
 def as_mapping(
     warps: Sequence[Warp],
     a: Tree,
@@ -134,14 +138,17 @@ def as_mapping(
     pitches: Sequence[float],
     points_a: np.ndarray,
     points_b: np.ndarray,
+    land: Landings = landings,
 ) -> Mapping:
     """The pieces' maps as one, both ways, on grids about `pitches` apart in A and in B."""
-    forward = as_field(warps, a, b, pitches[0])
-    backward = as_field([warp.inverse for warp in warps], b, a, pitches[1])
+    forward = as_field(warps, a, b, pitches[0], land)
+    backward = as_field([warp.inverse for warp in warps], b, a, pitches[1], land)
     return Mapping(forward, backward, points_a, points_b, a.shape, b.shape, a.spacing, b.spacing)
 
 
-def as_field(warps: Sequence[Warp], a: Tree, b: Tree, pitch: float) -> DisplacementField:
+def as_field(
+    warps: Sequence[Warp], a: Tree, b: Tree, pitch: float, land: Landings = landings
+) -> DisplacementField:
     """Sample the pieces' maps, which are in world units, on a grid over A's pixels about `pitch` apart."""
     affine = (
         np.diag(1 / np.r_[b.spacing, 1])
@@ -157,7 +164,7 @@ def as_field(warps: Sequence[Warp], a: Tree, b: Tree, pitch: float) -> Displacem
     while np.prod(shape := np.ceil(extent / step).astype(int) + 1) > budget:
         step *= 1.2
     pixels = origin + np.indices(shape).reshape(a.ndim, -1).T * step
-    landed = landings(warps, pixels * a.spacing) / b.spacing
+    landed = land(warps, pixels * a.spacing) / b.spacing
     return DisplacementField(affine, step, (landed - Affine(affine)(pixels)).reshape(*shape, a.ndim), origin)
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -66,6 +66,8 @@ class Tree:
         `bounds`, if they are not those of the image.
     known : {"shapes", "sizes", "centres"}
         How much of the moments was measured. The rest only stands for a typical object.
+    slide : Slide or None
+        Where the pixels of a whole slide are. A result's file names its files instead.
     """
 
     shape: tuple[int, ...]
@@ -87,6 +89,7 @@ class Tree:
     polygons: np.ndarray | None = None
     box: np.ndarray | None = None
     known: Literal["shapes", "sizes", "centres"] = "shapes"
+    slide: Any = None
 
     def __len__(self) -> int:
         return len(self.parents)
@@ -108,6 +111,11 @@ class Tree:
     def is_coordinates(self) -> bool:
         """Whether the objects are centres or polygons."""
         return self.box is not None and not self.has_pixels
+
+    @property
+    def is_slide(self) -> bool:
+        """Whether the regions were measured tile by tile, on pixels that the tree does not hold."""
+        return self.box is None and not self.has_pixels
 
     @property
     def leaves(self) -> np.ndarray:

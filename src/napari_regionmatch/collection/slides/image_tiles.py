@@ -20,11 +20,12 @@ from ...tree.links import linked_groups
 from ...tree.pruning import nearest_kept
 from ...tree.relief import blurred
 from ...tree.tree import Tree
+from ..region_of_interest import RegionOfInterest
 from ..workers import ParallelMap
-from .moment_trees import measure_objects, moment_tree, moved, names_of, nodes_named, window_tree
+from .moment_trees import Directory, measure_objects, moment_tree, moved, names_of, window_tree
 from .overview import match_overviews
 from .slide import Slide, box_around, tiles
-from .stitching import joined_warnings, mapping_of, stitched, stitched_unmatched, tile_numbers, tile_sides
+from .stitching import joined_warnings, mapping_of, stitched, tile_numbers, tile_sides, with_undecided
 
 _MARGIN = 1 / 8  # of a tile's side
 _SLACK = 4  # pixels by which two tiles may disagree on the centre of a region
@@ -66,7 +67,12 @@ class RegionLinks(NamedTuple):
 
 
 def match_image_slides(
-    slides: tuple[Slide, Slide], settings: Settings, weights: dict[str, float], tile: int, run: ParallelMap
+    slides: tuple[Slide, Slide],
+    settings: Settings,
+    weights: dict[str, float],
+    tile: int,
+    run: ParallelMap,
+    rois: list[RegionOfInterest | None],
 ) -> Matching:
     """Match two overviews, and then each tile in place. No tile is surer than the overviews' pose."""
     near, far = slides
@@ -81,7 +87,13 @@ def match_image_slides(
     if not overview.matching.reliable:
         return refusal(overview.matching.reason)
     field, pose = overview.field, overview.probability
-    planned = _plan(near, far, field, tile)
+    planned = [
+        each
+        for each in _plan(near, far, field, tile)
+        if all(not roi or roi.touches(box) for roi, box in zip(rois, (each.core, _far_box(each, far))))
+    ]
+    if not planned and any(rois):
+        return refusal("the regions of interest do not lie on each other")
     in_place = replace(settings, aligned=True, known_scale=True, mirror=False)
     tried = run(partial(_match_tile, slides, in_place, weights), planned, stage="Matching tiles")
     found = [one._replace(confidence=pose * one.confidence) for one in tried if one is not None]
@@ -100,12 +112,24 @@ def match_image_slides(
     offsets = a.moments.centroid[nodes_a] / a.spacing % sides
     at_seam = (np.minimum(offsets, sides - offsets) < _SEAM).any(1)
     same = np.c_[_same_regions(a, nodes_a, source, at_seam), _same_regions(b, nodes_b, source, at_seam)]
-    kept = stitched(same, groups * len(found) + source, confidence)
+    groups = groups * len(found) + source
+    kept = stitched(same, groups, confidence)
+    for roi, tree, nodes in zip(rois, (a, b), (nodes_a, nodes_b)):
+        if roi:
+            kept &= ~np.isin(groups, groups[~roi.holds(tree.moments.centroid[nodes] / tree.spacing)])
 
     linear = field.affine[:-1, :-1] * np.array(b.spacing)[:, None] / a.spacing
     warp = Warp.fit(points[:, 0] * a.spacing, points[:, 1] * b.spacing, np.ones(len(points)), linear)
-    links, confidence, mapping = np.c_[nodes_a, nodes_b][kept], confidence[kept], mapping_of([warp], a, b)
-    unmatched = stitched_unmatched(a, links[:, 0], nodes_named(a, names), pose * chances, mapping, pose)
+    links, confidence, mapping = (
+        np.c_[nodes_a, nodes_b][kept],
+        confidence[kept],
+        mapping_of([warp], a, b, run),
+    )
+    judged = np.full(len(a), np.nan)
+    judged[Directory.of(a)(names)] = pose * chances
+    unmatched = with_undecided(a, links[:, 0], judged, mapping, pose)
+    if a.n_masks and rois[0]:
+        unmatched[~rois[0].nodes(a)] = np.nan
     return Matching.answer(
         Problem.whole(a, b, settings),
         links=links,
@@ -172,10 +196,15 @@ def _within(
     return RegionLinks(side_a, side_b, groups[own], found.confidence[own], points, *unmatched, found.warning)
 
 
+def _far_box(tile: ImageTile, slide: Slide) -> np.ndarray:
+    shape = np.ptp(tile.box, 0)
+    return box_around(bounds(tile.affine, np.array([0 * shape, shape])), np.ones(len(shape)), slide.shape)
+
+
 def _resampled(slide: Slide, tile: ImageTile) -> np.ndarray | None:
     """B's image on the pixels of the tile's box, with NaN where B has none."""
     shape, linear = np.ptp(tile.box, 0), tile.affine[:-1, :-1]
-    box = box_around(bounds(tile.affine, np.array([0 * shape, shape])), np.ones(len(shape)), slide.shape)
+    box = _far_box(tile, slide)
     if np.ptp(box, 0).min() == 0 or (image := slide.image(box)) is None:
         return None
     against_aliasing = (np.linalg.norm(linear, axis=1) - 1).clip(0) / 2
@@ -219,7 +248,7 @@ def _gathered(
 ) -> tuple[Tree, np.ndarray]:
     """One tree for all the tiles, and each link's node in it."""
     if objects is not None:
-        return objects, nodes_named(objects, np.concatenate([part.names[part.rows] for part in parts]))
+        return objects, Directory.of(objects)(np.concatenate([part.names[part.rows] for part in parts]))
     starts = np.cumsum([0, *(len(part.sums) for part in parts)])
     parents = [np.where(part.parents < 0, -1, part.parents + start) for part, start in zip(parts, starts)]
     tree = moment_tree(slide, np.concatenate([part.sums for part in parts]), np.concatenate(parents))

@@ -1,18 +1,59 @@
 """A slide's regions as a tree that holds their measurements but no pixels."""
 
 from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from ...layers.placement import translation
+from ...matching.result import Matching
+from ...registration.objects.cloud import Cloud
 from ...tree.instances import MAX_OBJECTS, Instances
+from ...tree.links import no_links
 from ...tree.masks import tree_around
 from ...tree.moments import Moments
 from ...tree.tree import Tree
 from ..workers import ParallelMap
-from .slide import Slide, tiles
+from .slide import Slide, box_around, tiles
+
+_REACH = 2.5  # standard deviations from its centre, within which a disc or a ball lies
+_SAMPLE = 2000  # objects
+_SPOT_CHECKS, _SPOT = (
+    8,
+    128,
+)  # objects that must still be in their places, and the most pixels read around each
+
+
+class Directory(NamedTuple):
+    """Finds a slide's objects by name, and is small enough to send to every worker.
+
+    The nodes of mask `k` run from `starts[k]`, in the order of their `ids[k]`.
+    """
+
+    starts: dict[int, int]
+    ids: dict[int, np.ndarray]
+
+    @classmethod
+    def of(cls, tree: Tree) -> "Directory":
+        """For a tree from `measure_objects`."""
+        return cls.of_names(np.c_[tree.mask_index, tree.labels][:-1] if tree.n_masks else no_links())
+
+    @classmethod
+    def of_names(cls, names: np.ndarray) -> "Directory":
+        starts = np.flatnonzero(np.diff(names[:, 0], prepend=-1))
+        masks = names[starts, 0].tolist()
+        return cls(dict(zip(masks, starts)), dict(zip(masks, np.split(names[:, 1].copy(), starts[1:]))))
+
+    def __call__(self, names: np.ndarray) -> np.ndarray:
+        """The inverse of `names_of`, with -1 for an object that the slide lacks."""
+        nodes = np.full(len(names), -1)
+        for mask, ids in self.ids.items():
+            rows = np.flatnonzero(names[:, 0] == mask)
+            slots = np.searchsorted(ids, names[rows, 1]).clip(max=len(ids) - 1)
+            nodes[rows] = np.where(ids[slots] == names[rows, 1], self.starts[mask] + slots, -1)
+        return nodes
 
 
 def moment_tree(slide: Slide, sums: np.ndarray, parents: np.ndarray, names: np.ndarray | None = None) -> Tree:
@@ -28,7 +69,7 @@ def moment_tree(slide: Slide, sums: np.ndarray, parents: np.ndarray, names: np.n
     whole = np.eye(1, sums.shape[1]) * np.prod(slide.shape)
     moments = Moments(np.r_[sums, whole], slide.spacing)
     parents = np.r_[np.where(parents < 0, count, parents), count].astype(np.int32)
-    return Tree(slide.shape, parents, slide.spacing, moments, labels, objects)
+    return Tree(slide.shape, parents, slide.spacing, moments, labels, objects, slide=slide)
 
 
 def measure_objects(slide: Slide, sides: np.ndarray, run: ParallelMap) -> Tree:
@@ -36,15 +77,18 @@ def measure_objects(slide: Slide, sides: np.ndarray, run: ParallelMap) -> Tree:
     parts = run(partial(_count, slide), tiles(slide.shape, sides), stage="Measuring objects")
     names, holders, sums = (np.concatenate(column) for column in zip(*parts))
     del parts
-    index, known = pd.MultiIndex.from_arrays(names.T).factorize()
-    if len(known) > MAX_OBJECTS * slide.n_masks:
-        raise ValueError(f"The slide has {len(known):,} objects; the limit is {MAX_OBJECTS:,} in a mask.")
-    by_size = np.argsort(sums[:, 0])  # an object's largest part, written last, names its holder
-    largest = np.empty(len(known), np.intp)
-    largest[index[by_size]] = by_size
-    parents = known.get_indexer(pd.MultiIndex.from_arrays(holders[largest].T))
-    adder = sparse.csr_array((np.ones(len(index)), (index, np.arange(len(index)))), (len(known), len(index)))
-    return moment_tree(slide, adder @ sums, parents, names[largest])
+    order = np.lexsort((names[:, 1], -names[:, 0]))  # children come before their parents
+    names, is_first = names[order], np.ones(len(order), bool)
+    is_first[1:] = (names[1:] != names[:-1]).any(1)
+    if (count := is_first.sum()) > MAX_OBJECTS * slide.n_masks:
+        raise ValueError(f"The slide has {count:,} objects; the limit is {MAX_OBJECTS:,} in a mask.")
+    starts = np.r_[np.flatnonzero(is_first), len(order)]
+    adder = sparse.csr_array((np.ones(len(order)), order, starts), (count, len(order)))
+    names, parents = names[is_first], np.full(count, -1)
+    if slide.n_masks > 1 and count:  # an object's largest part names its holder
+        largest = order[np.lexsort((sums[order, 0], np.cumsum(is_first)))[starts[1:] - 1]]
+        parents = Directory.of_names(names)(holders[largest])
+    return moment_tree(slide, adder @ sums, parents, names)
 
 
 def window_tree(slide: Slide, box: np.ndarray, spacing: tuple[float, ...]) -> Tree:
@@ -57,11 +101,24 @@ def names_of(tree: Tree, nodes: np.ndarray) -> np.ndarray:
     return np.c_[tree.mask_index[nodes], tree.labels[nodes]]
 
 
-def nodes_named(tree: Tree, names: np.ndarray) -> np.ndarray:
-    """The inverse of `names_of`, with -1 for an object that the tree lacks."""
-    objects = np.flatnonzero(tree.mask_index >= 0)
-    known = pd.MultiIndex.from_arrays(names_of(tree, objects).T)
-    return np.r_[objects, -1][known.get_indexer(pd.MultiIndex.from_arrays(names.T))]
+def reach_of(tree: Tree, nodes: Any = slice(-1)) -> np.ndarray:
+    """(objects, ndim) about how many pixels each object reaches from its centre."""
+    return _REACH * np.sqrt(np.einsum("kii->ki", tree.moments.covariance)[nodes].clip(0)) / tree.spacing
+
+
+def pitch_of(tree: Tree, nodes: np.ndarray) -> float:
+    """The typical distance between neighbours, judged among those around one of them."""
+    if len(nodes) > _SAMPLE:
+        offsets = tree.moments.centroid - tree.moments.centroid[nodes[len(nodes) // 2]]
+        nodes = nodes[np.argpartition(np.einsum("ki,ki->k", offsets, offsets)[nodes], _SAMPLE)[:_SAMPLE]]
+    return Cloud(tree, nodes).pitch
+
+
+def cell_numbers(places: np.ndarray, sides: np.ndarray | float) -> np.ndarray:
+    """The cell of a grid that holds each place, as a number below their count. Places are not negative."""
+    cells = (places / sides).astype(np.int64)
+    numbers = cells @ np.cumprod([1, *(column.max(initial=0) + 1 for column in cells.T[:-1])])
+    return numbers if numbers.max(initial=0) < len(numbers) else pd.factorize(numbers)[0]
 
 
 def moved(sums: np.ndarray, affine: np.ndarray) -> np.ndarray:
@@ -81,3 +138,21 @@ def _count(slide: Slide, box: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.nd
     nodes = np.flatnonzero(tree.mask_index >= 0)
     sums = moved(tree.moments.sums[nodes], translation(box[0]))
     return names_of(tree, nodes), names_of(tree, tree.parents[nodes]), sums
+
+
+def slide_of(matching: Matching, side: int) -> Slide:
+    """The slide that one side of a result was measured on. A saved result opens its files again."""
+    tree, letter = (matching.tree_a, matching.tree_b)[side], "ab"[side]
+    if tree.slide is not None:
+        return tree.slide
+    if not (saved := matching.metadata.get(f"slide_{letter}")):
+        raise ValueError(f"Slide {letter.upper()} was given as arrays, which a saved result does not hold.")
+    slide, objects = Slide.from_json(saved), np.flatnonzero(tree.mask_index == tree.n_masks - 1)
+    same = slide.shape == tree.shape and slide.n_masks == tree.n_masks
+    for node in objects[:: len(objects) // _SPOT_CHECKS + 1] if same and tree.n_masks else ():
+        reach = np.minimum(reach_of(tree, [node]), _SPOT)
+        box = box_around(tree.moments.centroid[[node]] / tree.spacing, reach, tree.shape)
+        same &= (reach == _SPOT).any() or (slide.masks(box)[-1] == tree.labels[node]).any()
+    if not same:
+        raise ValueError(f"The files of slide {letter.upper()} have changed since they were matched.")
+    return slide

@@ -1,6 +1,6 @@
-"""Masks against masks. Their centres are the coarse level, on which the whole slide's pose is found."""
+"""Settle the links of a slide's objects, each tile with the pixels of its own two windows."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -12,186 +12,228 @@ from ...matching.engine import settle
 from ...matching.result import Matching
 from ...problem import Problem
 from ...registration.judge import Refusal
-from ...registration.mapping import Mapping
 from ...registration.moving_least_squares import Warp, owners
-from ...registration.objects.cloud import Cloud
-from ...registration.plane_spacing import with_plane_spacing
-from ...registration.register import Registration, register
+from ...registration.register import Piece, Registration
 from ...settings import Settings
-from ...tree.links import joined_sets
+from ...tree.links import joined_sets, no_links
 from ...tree.neighbours import nearest
 from ...tree.tree import Tree
 from ..workers import ParallelMap
-from .moment_trees import measure_objects, names_of, nodes_named, window_tree
+from .moment_trees import Directory, cell_numbers, names_of, pitch_of, reach_of, window_tree
 from .slide import Slide, box_around
-from .stitching import joined_warnings, mapping_of, stitched, stitched_unmatched, tile_numbers, tile_sides
+from .stitching import joined_warnings, stitched, tile_numbers, tile_sides
 
 _CONTEXT = 6  # pitches of neighbours that a tile sees beyond its own objects
 _FEW_ANCHORS = 6  # with fewer, a tile cannot judge better than the search did
-_REACH = 2.5  # standard deviations from its centre, within which a disc or a ball lies
 _WIDEST = 2  # tiles that an object may reach across
 _MOST_TOO_WIDE = 0.2  # of a mask's area; past this, the ids do not stand for objects
+_SCOUTS = 64  # objects of a tile, whose landings show its window in B
+
+
+class Side(NamedTuple):
+    """What every tile needs to know of one slide."""
+
+    slide: Slide
+    spacing: tuple[float, ...]
+    directory: Directory
+    allowed: np.ndarray
+
+
+class Task(NamedTuple):
+    """What all tiles share. Nodes are those of the slides' trees."""
+
+    sides: tuple[Side, Side]
+    settings: Settings
+    weights: dict[str, float]
+    pinned: np.ndarray
+    rejected: np.ndarray
 
 
 class ObjectTile(NamedTuple):
-    """Two windows, and the pairs of objects, by name, that anchor the map between them."""
+    """Two windows, the objects of A that they answer for, and the pairs that anchor the map between them."""
 
     boxes: tuple[np.ndarray, np.ndarray]
-    spacings: tuple[tuple[float, ...], tuple[float, ...]]
-    anchors: tuple[np.ndarray, np.ndarray]
+    own: np.ndarray
+    anchors: np.ndarray
     weights: np.ndarray
     jacobian: np.ndarray
     probability: float
 
 
 class ObjectLinks(NamedTuple):
-    """What a tile found, by name: each link's ends, and each side's unlinked objects with their chances."""
+    """What a tile found: its matches, and each side's unlinked objects with their chances."""
 
-    ends: tuple[np.ndarray, ...]
-    groups: np.ndarray
-    confidence: np.ndarray
-    objects: tuple[np.ndarray, ...] = (np.empty((0, 2), int),) * 2
+    links: np.ndarray = no_links()
+    groups: np.ndarray = np.empty(0, int)
+    confidence: np.ndarray = np.empty(0)
+    objects: tuple[np.ndarray, ...] = (np.empty(0, int),) * 2
     unmatched: tuple[np.ndarray, ...] = (np.empty(0),) * 2
     warning: str = ""
 
 
-def match_object_slides(
-    slides: tuple[Slide, Slide], settings: Settings, weights: dict[str, float], tile: int, run: ParallelMap
-) -> Matching:
-    """Register all the objects' centres at once, and let each tile settle its own links."""
-    if slides[0].n_masks != slides[1].n_masks:  # `register` would say so only after both were read
-        raise ValueError(
-            f"Both sides need the same number of masks, not {slides[0].n_masks} and {slides[1].n_masks}."
+@dataclass(frozen=True, eq=False)
+class Tiling:
+    """Two slides, the side of their tiles, and where those run."""
+
+    slides: tuple[Slide, Slide]
+    tile: int
+    run: ParallelMap
+
+    def settled(
+        self,
+        known: Matching,
+        problem: Problem,
+        start: Registration,
+        wanted: np.ndarray,
+        *,
+        as_rival: bool = False,
+    ) -> Matching:
+        """`known`, with new links and chances for the (N,) `wanted` objects of A that `start` can place.
+
+        `as_rival`, the new links only replace those that are less sure.
+        """
+        trees, allowed = (problem.a, problem.b), (problem.allowed_a, problem.allowed_b)
+        a, b = (
+            Side(slide, tree.spacing, Directory.of(tree), own)
+            for slide, tree, own in zip(self.slides, trees, allowed)
         )
-    a, b = (measure_objects(slide, tile_sides(tile, slide.spacing), run) for slide in slides)
-    _refuse_too_wide(a, "A", tile)
-    _refuse_too_wide(b, "B", tile)
-    given = Problem.whole(a, b, settings, weights)
-    problem = with_plane_spacing(given)
-    # Tiles need anchors to start from, which frames that are taken as they lie do not have.
-    start = register(replace(problem, settings=replace(settings, tracking=False)))
-    if isinstance(start, Refusal):
-        return Matching.answer(given, reason=start.value)
-    warps = [piece.warp() for piece in start.pieces]
-    tiles, tile_of_a = _plan(problem.a, problem.b, start, warps, tile)
-    found = run(partial(_match_tile, slides, settings, weights), tiles, stage="Matching tiles")
+        task = Task((a, b), problem.settings, problem.weights, problem.pinned, problem.rejected)
+        tiles = self._plan(*trees, start, np.flatnonzero(wanted[:-1])) if start.pieces else []
+        found = self.run(partial(_match_tile, task), tiles, stage="Matching tiles")
 
-    names_a, names_b = (np.concatenate(ends) for ends in zip(*(one.ends for one in found)))
-    links, source = (
-        np.c_[nodes_named(a, names_a), nodes_named(b, names_b)],
-        tile_numbers([one.groups for one in found]),
-    )
-    groups = np.concatenate([one.groups for one in found]) * len(tiles) + source
-    confidence = np.concatenate([one.confidence for one in found])
-    own = np.flatnonzero(np.isin(groups, groups[tile_of_a[links[:, 0]] == source]))
-    kept = own[stitched(links[own], groups[own], confidence[own])]
-    links, confidence = links[kept], confidence[kept]
+        renewed, old = np.zeros(len(problem.a), bool), joined_sets(known.links)
+        for tile, one in zip(tiles, found):
+            renewed[tile.own] = len(one.objects[0]) > 0 and not as_rival
+        stays = ~np.isin(old, old[renewed[known.links[:, 0]]])
+        pins = ObjectLinks(problem.pinned, joined_sets(problem.pinned), np.full(len(problem.pinned), np.inf))
+        found = [pins, ObjectLinks(known.links[stays], old[stays], known.confidence[stays]), *found]
+        links, groups, confidence = map(np.concatenate, zip(*(one[:3] for one in found)))
+        kept = stitched(links, groups * len(found) + tile_numbers([one.groups for one in found]), confidence)
 
-    mapping = replace(mapping_of(warps, problem.a, problem.b), spacing_a=a.spacing, spacing_b=b.spacing)
-    tile_of_b, unmatched = _tiles_of_b(a, b, links, mapping, tile_of_a), []
-    for side, (tree, tile_of, onto) in enumerate(((a, tile_of_a, mapping), (b, tile_of_b, mapping.inverse))):
-        nodes = nodes_named(tree, np.concatenate([one.objects[side] for one in found]))
-        chances = np.concatenate([one.unmatched[side] for one in found])
-        # In a tile's margin, an object's partner may lie outside the window.
-        own = tile_of[nodes] == tile_numbers([one.objects[side] for one in found])
-        pose = start.pieces[0].probability
-        unmatched.append(stitched_unmatched(tree, links[:, side], nodes[own], chances[own], onto, pose))
-    return Matching.answer(
-        given,
-        links=links,
-        confidence=confidence,
-        unmatched=unmatched,
-        score=float(confidence.sum()),
-        mapping=mapping,
-        warning=joined_warnings([start.warning, *(one.warning for one in found)]),
-    )
-
-
-def _tiles_of_b(a: Tree, b: Tree, links: np.ndarray, mapping: Mapping, tile_of_a: np.ndarray) -> np.ndarray:
-    """The tile that answers for each unlinked object of B: that of the object of A that it lands by."""
-    lone, tile_of_b = np.setdiff1d(np.arange(len(b) - 1), links[:, 1]), np.full(len(b), -1)
-    landed = mapping.inverse(b.moments.centroid[lone] / b.spacing) * a.spacing
-    tile_of_b[lone] = tile_of_a[nearest(KDTree(a.moments.centroid[:-1]), landed, 1)[1][:, 0]]
-    return tile_of_b
-
-
-def _reach(tree: Tree) -> np.ndarray:
-    """(objects, ndim) about how many pixels each object reaches from its centre."""
-    return _REACH * np.sqrt(np.einsum("kii->ki", tree.moments.covariance[:-1]).clip(0)) / tree.spacing
-
-
-def _refuse_too_wide(tree: Tree, side: str, tile: int) -> None:
-    """Tiles cannot judge an object far larger than themselves. A stray one is borne, and may go unmatched."""
-    too_wide = np.flatnonzero((_reach(tree) > _WIDEST * tile_sides(tile, tree.spacing)).any(1))
-    masks, areas = tree.mask_index[:-1], tree.moments.area[:-1]
-    wide, whole = (np.bincount(masks[rows], areas[rows], tree.n_masks) for rows in (too_wide, slice(None)))
-    if (wide > _MOST_TOO_WIDE * whole).any():
-        raise ValueError(
-            f"The id {tree.labels[too_wide[0]]} in {side} spreads over several tiles. Each object needs "
-            "an id of its own in the whole slide: relabel a binary mask, or one numbered tile by tile. "
-            "If it is one object, raise `tile` or leave that mask out."
+        assert known.unmatched is not None
+        unmatched = known.unmatched[0].copy(), known.unmatched[1].copy()
+        for one in found:
+            for chances, nodes, own in zip(unmatched, one.objects, one.unmatched):
+                chances[nodes] = own
+        warning = joined_warnings([known.warning, *(one.warning for one in found)])
+        return replace(
+            known,
+            links=links[kept],
+            confidence=confidence[kept].clip(0, 1),
+            unmatched=unmatched,
+            warning=warning,
         )
 
-
-def _plan(
-    a: Tree, b: Tree, start: Registration, warps: list[Warp], tile: int
-) -> tuple[list[ObjectTile], np.ndarray]:
-    """The tiles of each piece of tissue, and the tile that answers for each object of A."""
-    centres = a.moments.centroid[:-1] / a.spacing
-    reach = np.minimum(_reach(a), _WIDEST * tile_sides(tile, a.spacing))
-    context = _CONTEXT * Cloud(a, np.flatnonzero(a.mask_index == a.mask_index[start.links[0, 0]])).pitch
-    pieces, partners = owners(warps, centres * a.spacing), np.full(len(a), -1)
-    partners[start.links[:, 0]] = start.links[:, 1]
-    tiles, tile_of = list[ObjectTile](), np.full(len(a), -1)
-    for number, (piece, warp) in enumerate(zip(start.pieces, warps)):
-        linear = warp.affine.linear * a.spacing / np.array(b.spacing)[:, None]
-        sides = tile_sides(tile, a.spacing, linear)
-        margin = np.minimum(context / np.array(a.spacing), sides / 2)
-        objects = np.flatnonzero(pieces == number)
-        cells = pd.DataFrame((centres[objects] // sides).astype(int))
-        for rows in cells.groupby(list(cells)).indices.values():
-            own = objects[rows]
-            box = box_around(centres[own], reach[own] + margin, a.shape)
-            near = warp.index.query_ball_point(
-                box.mean(0) * a.spacing, np.max(np.ptp(box, 0) * a.spacing), np.inf
+    def refuse_too_wide(self, tree: Tree, side: str) -> None:
+        """Tiles cannot judge an object far larger than themselves. A stray one is borne."""
+        too_wide = np.flatnonzero((reach_of(tree) > _WIDEST * tile_sides(self.tile, tree.spacing)).any(1))
+        masks, areas = tree.mask_index[:-1], tree.moments.pixels[:-1]
+        wide, whole = (
+            np.bincount(masks[rows], areas[rows], tree.n_masks) for rows in (too_wide, slice(None))
+        )
+        if (wide > _MOST_TOO_WIDE * whole).any():
+            raise ValueError(
+                f"The id {tree.labels[too_wide[0]]} in {side} spreads over several tiles. Each object needs "
+                "an id of its own in the whole slide: relabel a binary mask, or one numbered tile by tile. "
+                "If it is one object, raise `tile` or leave that mask out."
             )
-            anchors = np.sort(np.array(near, np.intp))
-            nodes = piece.nodes[anchors]
-            anchors = anchors[((centres[nodes] >= box[0]) & (centres[nodes] < box[1])).all(1)]
-            if not len(anchors):
-                continue
-            landed = warp.at(centres[own] * a.spacing)[0] / b.spacing
-            room = (reach[own] + margin) @ np.abs(linear).T
-            far_box = box_around(landed, room, b.shape)
-            if np.ptp(far_box, 0).min() == 0:
-                continue
-            names = names_of(a, piece.nodes[anchors]), names_of(b, partners[piece.nodes[anchors]])
-            pose = piece.weights[anchors], warp.affine.linear, piece.probability
-            tile_of[own] = len(tiles)
-            tiles.append(ObjectTile((box, far_box), (a.spacing, b.spacing), names, *pose))
-    return tiles, tile_of
+
+    def _plan(self, a: Tree, b: Tree, start: Registration, objects: np.ndarray) -> list[ObjectTile]:
+        """The tiles of each piece of tissue."""
+        context = _CONTEXT * pitch_of(a, np.flatnonzero(a.mask_index == a.mask_index[start.links[0, 0]]))
+        warps, partners = [piece.warp() for piece in start.pieces], np.full(len(a), -1)
+        partners[start.links[:, 0]] = start.links[:, 1]
+        homes, tiles = owners(warps, a.moments.centroid[objects]), []
+        for number, own in _grouped(objects, homes).items():
+            sides = tile_sides(self.tile, a.spacing, _in_pixels(warps[number], a, b))
+            margin = np.minimum(context / np.array(a.spacing), sides / 2)
+            for nodes in _grouped(own, cell_numbers(a.moments.centroid[own], sides * a.spacing)).values():
+                reach = np.minimum(reach_of(a, nodes), _WIDEST * tile_sides(self.tile, a.spacing)) + margin
+                tiles.append(_tile_of(a, b, nodes, reach, start.pieces[number], warps[number], partners))
+        return list(filter(None, tiles))
 
 
-def _match_tile(
-    slides: tuple[Slide, Slide], settings: Settings, weights: dict[str, float], tile: ObjectTile
-) -> ObjectLinks:
+def near(tree: Tree, places: np.ndarray, times: float = 1) -> np.ndarray:
+    """(N,) the objects that lie within a tile's margin of some places, or within so many margins."""
+    centres, close = tree.moments.centroid[:-1], np.zeros(len(tree), bool)
+    if len(places):
+        reach = times * _CONTEXT * pitch_of(tree, np.arange(len(centres)))
+        close[:-1] = np.isfinite(KDTree(places).query(centres, distance_upper_bound=reach)[0])
+    return close
+
+
+def _grouped(nodes: np.ndarray, numbers: np.ndarray) -> dict[int, np.ndarray]:
+    return {k: nodes[rows] for k, rows in pd.Series(numbers).groupby(numbers).indices.items()}
+
+
+def _in_pixels(warp: Warp, a: Tree, b: Tree) -> np.ndarray:
+    return warp.affine.linear * a.spacing / np.array(b.spacing)[:, None]
+
+
+def _tile_of(
+    a: Tree, b: Tree, own: np.ndarray, reach: np.ndarray, piece: Piece, warp: Warp, partners: np.ndarray
+) -> ObjectTile | None:
+    """None if the objects have no anchor near them, or land beyond B."""
+    centres, linear = a.moments.centroid[own] / a.spacing, _in_pixels(warp, a, b)
+    box = box_around(centres, reach, a.shape)
+    around = warp.index.query_ball_point(box.mean(0) * a.spacing, np.max(np.ptp(box, 0) * a.spacing), np.inf)
+    anchors = np.sort(np.array(around, np.intp))
+    places = a.moments.centroid[piece.nodes[anchors]] / a.spacing
+    anchors = anchors[((places >= box[0]) & (places < box[1])).all(1)]
+    if not len(anchors):
+        return None
+    turned, room = centres @ linear.T, reach @ np.abs(linear).T
+    scouts = np.r_[
+        (turned - room).argmin(0), (turned + room).argmax(0), 0 : len(own) : len(own) // _SCOUTS + 1
+    ]
+    far_box = box_around(warp(centres[scouts] * a.spacing) / b.spacing, room[scouts], b.shape)
+    if np.ptp(far_box, 0).min() == 0:
+        return None
+    pairs = np.c_[piece.nodes[anchors], partners[piece.nodes[anchors]]]
+    return ObjectTile(
+        (box, far_box), own, pairs, piece.weights[anchors], warp.affine.linear, piece.probability
+    )
+
+
+def _match_tile(task: Task, tile: ObjectTile) -> ObjectLinks:
     if len(tile.weights) < _FEW_ANCHORS:
-        return ObjectLinks(tile.anchors, np.arange(len(tile.weights)), tile.weights * tile.probability)
-    a, b = trees = list(map(window_tree, slides, tile.boxes, tile.spacings))
-    pairs = np.c_[nodes_named(a, tile.anchors[0]), nodes_named(b, tile.anchors[1])]
-    seen = (pairs >= 0).all(1)
-    problem = Problem.whole(a, b, settings, weights)
-    start = Registration.of_links(problem, pairs[seen], tile.weights[seen], tile.jacobian, tile.probability)
+        own = np.flatnonzero(np.isin(tile.anchors[:, 0], tile.own) & (tile.anchors[:, 1] >= 0))
+        return ObjectLinks(tile.anchors[own], own, tile.weights[own] * tile.probability)
+    a, b = trees = [window_tree(side.slide, box, side.spacing) for side, box in zip(task.sides, tile.boxes)]
+    # Each node of a window as a node of the slide, or -1.
+    wholes = [side.directory(names_of(tree, np.arange(len(tree)))) for side, tree in zip(task.sides, trees)]
+
+    def in_windows(pairs: np.ndarray) -> np.ndarray:
+        known = (pd.Series(np.flatnonzero(whole >= 0), whole[whole >= 0]) for whole in wholes)
+        return np.transpose([x.reindex(nodes, fill_value=-1) for x, nodes in zip(known, pairs.T)]).astype(int)
+
+    anchors, pinned, rejected = map(in_windows, (tile.anchors, task.pinned, task.rejected))
+    allowed = [side.allowed[whole] | (whole < 0) for side, whole in zip(task.sides, wholes)]
+    for own, nodes in zip(allowed, pinned[pinned.min(1) < 0].T):  # their partners lie outside
+        own[nodes[nodes >= 0]] = False
+    decided = pinned[pinned.min(1) >= 0], rejected[rejected.min(1) >= 0]
+    problem, seen = (
+        Problem(a, b, task.settings, allowed[0], allowed[1], *decided, task.weights),
+        anchors.min(1) >= 0,
+    )
+    start = Registration.of_links(problem, anchors[seen], tile.weights[seen], tile.jacobian, tile.probability)
     outcome = settle(problem, start) if seen.any() else Refusal.NO_OBJECTS
     if isinstance(outcome, Refusal):
-        return ObjectLinks((np.empty((0, 2), int),) * 2, np.empty(0, int), np.empty(0))
-    decision = outcome.decision
-    lone = [np.setdiff1d(np.flatnonzero(tree.mask_index >= 0), n) for tree, n in zip(trees, decision.links.T)]
+        return ObjectLinks()
+
+    decision, is_own = outcome.decision, np.isin(wholes[0], tile.own)
+    groups = joined_sets(decision.links)
+    kept = np.isin(groups, groups[is_own[decision.links[:, 0]]])
+    # In the margin, an object's partner may lie outside the window. One of B goes with A's that it lands by.
+    of_a, of_b = (np.flatnonzero(whole >= 0) for whole in wholes)
+    landed = start.pieces[0].warp().inverse(b.moments.centroid[of_b])
+    beside = of_a[nearest(KDTree(a.moments.centroid[of_a]), landed, 1)[1][:, 0]]
+    judged = np.flatnonzero(is_own), of_b[is_own[beside]]
     return ObjectLinks(
-        tuple(map(names_of, trees, decision.links.T)),
-        joined_sets(decision.links),
-        decision.confidence,
-        tuple(map(names_of, trees, lone)),
-        tuple(map(np.take, decision.unmatched, lone)),
+        np.transpose(list(map(np.take, wholes, decision.links[kept].T))),
+        groups[kept],
+        decision.confidence[kept],
+        tuple(map(np.take, wholes, judged)),
+        tuple(map(np.take, decision.unmatched, judged)),
         outcome.warning,
     )

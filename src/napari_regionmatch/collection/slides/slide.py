@@ -1,7 +1,7 @@
 """A large image or set of masks that is read a window at a time."""
 
 import os
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -78,6 +78,20 @@ class Slide:
             raise ValueError("Give a slide either arrays, or one image file and mask files with `axes`.")
         if np.prod(self.shape, dtype=float) > MAX_PIXELS:
             raise ValueError(f"The slide has the shape {self.shape}; the limit is {MAX_PIXELS:,} pixels.")
+
+    @classmethod
+    def from_json(cls, saved: dict[str, Any]) -> "Slide":
+        """The inverse of `to_json`."""
+        return cls(saved["image"], labels=saved["labels"], **saved["part"])
+
+    def to_json(self) -> dict[str, Any] | None:
+        """The files and the part of them, as plain values. None for arrays."""
+        if (source := self._source) is None:
+            return None
+        part = {name: np.asarray(v, object).tolist() for name, v in asdict(source.part).items()}
+        part = {name: v for name, v in part.items() if v not in (None, "", [])}
+        image = source.image and str(source.image)
+        return {"image": image, "labels": list(map(str, source.labels)), "part": part}
 
     def __getstate__(self) -> dict[str, Any]:
         """Each worker opens files for itself."""

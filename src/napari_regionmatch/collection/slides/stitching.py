@@ -1,16 +1,20 @@
 """The answers of overlapping tiles as one result."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 
 import numpy as np
+import pandas as pd
 
 from ...matching.result import UNDECIDED
 from ...matching.unmatched_patches import in_other_field
 from ...registration.mapping import Mapping
-from ...registration.moving_least_squares import Warp, as_mapping
+from ...registration.moving_least_squares import Warp, as_mapping, landings
 from ...tree.tree import Tree
+from ..workers import ParallelMap
 
 _GRID_POINTS = 200, 100_000  # of the map: one for each anchor, within these bounds
+_AT_A_TIME = 4000  # of them, for one worker
 
 
 def stitched(links: np.ndarray, groups: np.ndarray, confidence: np.ndarray) -> np.ndarray:
@@ -18,6 +22,19 @@ def stitched(links: np.ndarray, groups: np.ndarray, confidence: np.ndarray) -> n
 
     Without this, two tiles that give one region different partners would seem to have found a merge.
     """
+    groups = pd.factorize(groups)[0]
+    contested = np.zeros(len(links), bool)  # by group
+    for nodes in links.T:
+        claims = np.empty(nodes.max(initial=0) + 1, groups.dtype)
+        claims[nodes] = groups
+        outbid = claims[nodes] != groups
+        contested[groups[outbid]] = contested[claims[nodes[outbid]]] = True
+    kept = ~contested[groups]
+    kept[~kept] = _surest(links[~kept], groups[~kept], confidence[~kept])
+    return kept
+
+
+def _surest(links: np.ndarray, groups: np.ndarray, confidence: np.ndarray) -> np.ndarray:
     groups = np.unique(groups, return_inverse=True)[1]
     sureness = np.bincount(groups, confidence) / np.bincount(groups)
     ranks = np.argsort(np.argsort(-sureness, kind="stable"))[groups]
@@ -33,20 +50,20 @@ def stitched(links: np.ndarray, groups: np.ndarray, confidence: np.ndarray) -> n
     return kept
 
 
-def stitched_unmatched(
-    tree: Tree, linked: np.ndarray, judged: np.ndarray, chances: np.ndarray, mapping: Mapping, pose: float
+def with_undecided(
+    tree: Tree, linked: np.ndarray, chances: np.ndarray, mapping: Mapping, pose: float
 ) -> np.ndarray:
-    """One side of `Matching.unmatched`, from the `chances` that tiles gave the nodes that they `judged`.
+    """One side of `Matching.unmatched`, from the (N,) `chances` that tiles gave, or NaN.
 
     Beyond the other slide's field, a node is as sure as the `pose`. One that no tile could judge, or whose
     link was lost at a seam, is undecided.
     """
-    lone = np.setdiff1d(np.flatnonzero(tree.mask_index >= 0), linked)
-    unmatched = np.full(len(tree), np.nan)
+    lone = tree.mask_index >= 0
+    lone[linked] = False
+    unmatched = np.where(lone, chances, np.nan)
+    unjudged = np.flatnonzero(lone & np.isnan(chances))
     bounds = np.outer([0, 1], mapping.shape_b) - 0.5
-    unmatched[lone] = np.where(in_other_field(tree, lone, mapping, bounds), UNDECIDED, pose)
-    known = ~np.isnan(unmatched[judged] + chances)
-    unmatched[judged[known]] = chances[known]
+    unmatched[unjudged] = np.where(in_other_field(tree, unjudged, mapping, bounds), UNDECIDED, pose)
     return unmatched
 
 
@@ -60,12 +77,20 @@ def joined_warnings(warnings: Iterable[str]) -> str:
     return ". ".join(filter(None, dict.fromkeys(warnings)))
 
 
-def mapping_of(warps: list[Warp], a: Tree, b: Tree) -> Mapping:
+def mapping_of(warps: list[Warp], a: Tree, b: Tree, run: ParallelMap) -> Mapping:
     """One map for the whole slide, so that it has no steps between tiles."""
     points = np.clip(sum(len(warp.sources) for warp in warps), *_GRID_POINTS)
     pitches = [(tree.moments.area[-1] / points) ** (1 / tree.ndim) for tree in (a, b)]
     sources, targets = map(np.concatenate, zip(*((warp.sources, warp.targets) for warp in warps)))
-    return as_mapping(warps, a, b, pitches, sources / a.spacing, targets / b.spacing)
+    return as_mapping(warps, a, b, pitches, sources / a.spacing, targets / b.spacing, partial(_landed, run))
+
+
+def _landed(run: ParallelMap, warps: Sequence[Warp], places: np.ndarray) -> np.ndarray:
+    if len(places) <= _AT_A_TIME:
+        return landings(warps, places)
+    _ = [warp.index for warp in warps]  # once, and not on every worker
+    parts = np.array_split(places, len(places) // _AT_A_TIME + 1)
+    return np.concatenate(run(partial(landings, warps), parts, stage="Fitting the map"))
 
 
 def tile_sides(tile: int, spacing: tuple[float, ...], linear: np.ndarray | None = None) -> np.ndarray:

@@ -43,6 +43,8 @@ def match_objects(
         size = checked_size(nested, size, example)
     if a.n_masks and b.n_masks:
         return nested
+    if a.is_slide:
+        raise ValueError("objects() needs both images in memory: of whole slides, match a crop or a level.")
     if nested.settings.method != "layout":
         raise ValueError('objects() needs one specimen seen twice, but this match used method="appearance".')
     if b.n_masks:

@@ -32,6 +32,8 @@ def learn_weights(matchings: Matching | Iterable[Matching]) -> LearnedWeights:
     given = [matchings] if isinstance(matchings, Matching) else list(matchings)
     if odd := [type(one).__name__ for one in given if not isinstance(one, Matching)]:
         raise TypeError(f"Weights are learned from corrected matchings, not from a {odd[0]}.")
+    if any(one.tree_a.is_slide for one in given):
+        raise ValueError("Learning needs the pixels in memory: correct and learn from a crop of the slide.")
     corrected = [one for one in given if len(one.pinned) or len(one.rejected)]
     if len({bool(one.tree_a.n_masks and one.tree_b.n_masks) for one in corrected}) > 1:
         raise ValueError(

@@ -273,7 +273,7 @@ class ReviewPanel(Container):
         self.summary.say("\n".join(lines), warning=not matching.reliable)
         self.summary.tooltip = pose(matching) or "How many matches of each kind there are."
         outdated = [f"'{edited}' has changed since. Press Match again"] * bool(edited)
-        self.cautions.caution(outdated + matching.cautions())
+        self.cautions.caution(outdated + session.context.cautions + matching.cautions())
         self.views.visible = session.context.twin is not None
         self.example_button.visible = not any(x.tree.n_masks for x in session.context.views[0].tracers)
         self.masks_button.enabled = session.context.on_masks

@@ -25,6 +25,10 @@ _PLANES = 5  # that are tried through a ball
 
 def painter_of(own: OwnLayers, side: int, tracer: AnyTracer, matching: Matching) -> Painter:
     """The painter for this kind of tree."""
+    if tracer.tree.is_slide:
+        from .slide_painters import SlidePainter, VolumePainter
+
+        return (SlidePainter if tracer.tree.ndim == 2 else VolumePainter)(own, side, tracer, matching)  # type: ignore[arg-type]
     if not isinstance(tracer, Discs):
         return Painter(own, side, tracer, matching)
     return (PolygonPainter if isinstance(tracer, Polygons) else CentrePainter)(own, side, tracer, matching)

@@ -17,6 +17,7 @@ from ...layers.placement import LayerPlacement, bounds, transformed
 from ...layers.surfaces import surfaces
 from ...layers.tracers import AnyTracer
 from ...matching.result import Matching
+from ...tree.tree import Tree
 from ..common import highlight
 from ..common.backdrops import backdrops
 from ..common.own_layers import OwnLayers, as_levels
@@ -134,9 +135,9 @@ class Painter:
         if backdrop is not None:
             pictured, corners = replace(pictured, image=backdrop), np.outer([0, 1], backdrop.shape[:-1]) - 0.5
             self.extent = np.sort(np.r_[self.extent, corners], axis=0)[[0, -1]]
-        for suffix, pixels, style in backdrops(pictured, self._styles):
+        for suffix, levels, style in self._pictures(pictured):
             role = f"{self.name} image{suffix}"
-            layer = self._put(role, "image", *as_levels(drawing.pyramid(pixels, ndim)), style)
+            layer = self._put(role, "image", *as_levels(levels), style)
             self._colormaps[role] = layer.colormap
             yield
         listed = np.flatnonzero(listing.rows_of[self.side] >= 0)
@@ -293,6 +294,11 @@ class Painter:
         self._put(role, "surface", mesh, {}, style)
         self.place(self.move)
         self.own.viewer.layers.selection = selection
+
+    def _pictures(self, pictured: Tree) -> Iterator[tuple[str, list[Any], dict[str, Any]]]:
+        """Each image layer's name ending, pyramid and options."""
+        for suffix, pixels, style in backdrops(pictured, self._styles):
+            yield suffix, drawing.pyramid(pixels, pictured.ndim), style
 
     def _put(self, role: str, kind: str, data: Any, fixed: dict[str, Any], style: dict[str, Any]) -> Layer:
         self.roles = [*(other for other in self.roles if other != role), role]

@@ -10,6 +10,7 @@ from napari.layers import Shapes
 from psygnal import Signal
 
 from ..._kernels import in_threads
+from ...collection.slides.slide_outlines import SlideOutlines
 from ...layers.listing import SIDES, Listing
 from ...layers.outlines import Tracer
 from ...layers.review_order import ReviewOrder
@@ -60,13 +61,22 @@ class ReviewContext:
         """This reads every pixel, so widgets call it in the background."""
         report("Outlining")
         Shapes(np.eye(3, 2), shape_type="polygon")  # napari takes a second over its first polygon
-        tracers = in_threads(ready_tracer, (matching.tree_a, matching.tree_b))
+        tracers: list[AnyTracer] = (
+            [SlideOutlines(matching, side) for side in range(2)]
+            if matching.tree_a.is_slide
+            else in_threads(ready_tracer, (matching.tree_a, matching.tree_b))
+        )
         return cls(tracers, matching, [Measures.of_side(matching, side) for side in range(2)], **about)
 
     @property
     def unsaved(self) -> int:
         """How many corrections no file holds."""
         return 0 if self.saved is None else count_differences(self.latest, self.saved)
+
+    @property
+    def cautions(self) -> list[str]:
+        """Why a slide is shown without its pixels."""
+        return [x.trouble for x in self.tracers if isinstance(x, SlideOutlines) and x.trouble]
 
     @property
     def measurement_names(self) -> list[str]:
