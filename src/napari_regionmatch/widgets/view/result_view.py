@@ -45,7 +45,7 @@ class ResultView:
         self._setting_up: Iterator[None] = iter(())
         self._drawing: Iterator[None] = iter(())
         self._clicked: object = None  # where the last click was, and what it picked
-        self._changed = self._user_arranged = self._resized = False
+        self._changed = self._user_arranged = self._resized = self._gone = False
         self._ndisplay = viewer.dims.ndisplay  # that the layers were drawn for
         self._next_turn, self._settled = _timer(0, self._paint), _timer(_AT_REST, self._on_settled)
         self.session.changed.connect(self.refresh)
@@ -60,8 +60,7 @@ class ResultView:
         viewer.mouse_drag_callbacks.append(self._on_press)
         if (window := main_window(viewer)) is not None:
             self.guard = UnsavedGuard(window, viewer, self.session)
-            for timer in (self._next_turn, self._settled):  # drawing on a deleted canvas would crash
-                window.destroyed.connect(lambda *_, timer=timer: timer.blockSignals(True))
+            window.destroyed.connect(self._on_window_gone)
 
     @classmethod
     def of(cls, viewer: ViewerModel) -> "ResultView":
@@ -157,11 +156,16 @@ class ResultView:
             self.arranged.emit()
         self.focus()
 
+    def _on_window_gone(self, *_: object) -> None:
+        self._gone = True  # drawing on a deleted canvas would crash
+
     def _on_refused(self, reason: str) -> None:
         self.viewer.status = reason  # until the mouse moves
 
     def _paint(self, seconds: float | None = None) -> None:
         self._next_turn.stop()
+        if self._gone:
+            return
         deadline = time.perf_counter() + (seconds or _TURN)
         for _ in chain(self._setting_up, self._drawing):
             if time.perf_counter() > deadline:
