@@ -110,8 +110,12 @@ def resolve(
     problem = Problem(a, b, matching.settings, *allowed, matching.pinned, matching.rejected, weights)
     known = checked_landmarks(matching.landmarks if landmarks is None else landmarks, a, b)
     problem = replace(problem, landmarks=known).without(matching.pinned_unmatched)
-    cells_pinned = (a.mask_index[matching.pinned[:, 0]] == a.n_masks - 1).any()
-    if matching.warning == DENSITIES_ALONE and not (cells_pinned or problem.n_landmarks):
+    if matching.warning == DENSITIES_ALONE:
+        if problem.n_landmarks or (a.mask_index[matching.pinned[:, 0]] == a.n_masks - 1).any():
+            raise ValueError(
+                "This result pairs regions by their density. To start from cells or landmarks, "
+                "match the two sides again."
+            )
         return matching  # a decision on one region says nothing of the others
     return replace(solve(problem), metadata=matching.metadata)
 

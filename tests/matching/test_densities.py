@@ -6,8 +6,10 @@ from scipy import ndimage as ndi
 from scipy.spatial import KDTree
 
 import napari_regionmatch as rm
+from napari_regionmatch.layers.coordinates import Discs
 
 TURN = np.array([[0.6, -0.8], [0.8, 0.6]])
+SQUARE = np.array([[-1, -1], [-1, 1], [1, 1], [1, -1]])
 RADIUS = np.hypot(*np.indices((100, 100)) - 49.5)
 
 
@@ -29,7 +31,10 @@ def moved(places):
 @pytest.fixture(scope="module")
 def sections():
     a, b = cells(patches(0), 1), moved(cells(patches(0), 2))
-    trees = rm.build_tree(points=a, ids=[f"c{k}" for k in range(len(a))]), rm.build_tree(points=b)
+    trees = (
+        rm.build_tree(points=a, ids=[f"c{k}" for k in range(len(a))]),
+        rm.build_tree(shapes=b[:, None] + SQUARE),
+    )
     return a, b, rm.match(*trees, mergers=False)
 
 
@@ -53,8 +58,21 @@ def test_pairs_of_regions_are_saved_and_reviewed(sections, tmp_path):
     sections[2].save(tmp_path / "m")
     matching = rm.load(tmp_path / "m")
     assert matching.table().equals(sections[2].table())
+    rm.export(matching, tmp_path / "out", "overview", "geojson")
+    assert len(rm.read_shapes(tmp_path / "out/regions_b.geojson").polygons) >= 3500
     reviewed = rm.resolve(rm.reject(rm.accept(rm.accept(matching, 1), 2), 3))
     assert len(reviewed.links) == len(matching.links) - 1
+
+
+def test_a_region_shows_and_is_picked_as_its_cells(sections):
+    matching = sections[2]
+    discs, region = Discs(matching.tree_a), matching.links[0, 0]
+    table = matching.table(nodes=True)
+    cells = table.node_a[
+        (table.parent_match_id == table.match_id[table.node_a == region].item()).fillna(False)
+    ]
+    assert sorted(discs.parts(np.array([region]))[0]) == sorted(cells[cells >= 0])
+    assert region in discs.at(discs.centres[cells.iloc[0]], 1)
 
 
 @pytest.mark.parametrize(

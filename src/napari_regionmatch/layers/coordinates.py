@@ -27,6 +27,14 @@ class Discs:
         unit_ball = np.pi if tree.ndim == 2 else 4 / 3 * np.pi
         self.radii = (tree.moments.area[:, None] / unit_ball) ** (1 / tree.ndim) / tree.spacing
         self.drawn = np.flatnonzero(tree.mask_index >= 0) if tree.n_masks else np.arange(len(tree) - 1)
+        self.drawn = np.unique(self.parts(self.drawn)[0])
+
+    def parts(self, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The objects that show these nodes, and which of them each shows. A region shows as its cells."""
+        if self.tree.is_slide or self.tree.n_masks < 2:
+            return nodes, np.arange(len(nodes))
+        held = self.tree.members[nodes].tocoo()
+        return held.col, held.row
 
     @cached_property
     def slab(self) -> np.ndarray:
@@ -38,6 +46,11 @@ class Discs:
         """(N, 2, ndim) each node's lowest and highest corner."""
         reach = self.radii.copy()
         reach[:, :-2] = self.slab / 2
+        if not self.tree.is_slide:  # a region's cells lie far apart
+            regions = slice(self.tree.n_leaves, -1)
+            reach[regions] = (
+                2 * np.sqrt(np.einsum("kii->ki", self.tree.moments.covariance[regions])) / self.tree.spacing
+            )
         return np.stack([self.centres - reach, self.centres + reach], 1)
 
     def points(self, nodes: np.ndarray) -> np.ndarray:
@@ -46,6 +59,7 @@ class Discs:
 
     def edges(self, nodes: np.ndarray, plane: np.ndarray) -> np.ndarray:
         """(E, 2, ndim) start and direction of the outlines' edges, as near to a plane as each node gets."""
+        nodes = self.parts(nodes)[0]
         rings = np.empty((len(nodes), len(_CIRCLE), self.tree.ndim))
         rings[..., :-2] = np.clip(plane, *self.boxes[nodes, :, :-2].swapaxes(0, 1))[:, None]
         circle = np.c_[_CIRCLE.real, _CIRCLE.imag]
@@ -57,6 +71,10 @@ class Discs:
 
         If there are none, the one whose centre is nearest, within a `reach` in the units of the spacing.
         """
+        found = self._parts_at(point, reach)
+        return found if self.tree.is_slide else np.r_[found, np.setdiff1d(self.tree.objects[found, :-1], -1)]
+
+    def _parts_at(self, point: np.ndarray, reach: float) -> np.ndarray:
         offsets = self.centres[self.drawn] - point
         level = (np.abs(offsets[:, :-2]) <= self.slab / 2).all(1)
         nodes, offsets = self.drawn[level], offsets[level, -2:]

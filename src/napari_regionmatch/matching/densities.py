@@ -159,6 +159,10 @@ def _with_regions(side: _Density, regions: np.ndarray) -> tuple[Tree, np.ndarray
             np.char.add("region ", numbers.astype(str)) if names.dtype.kind == "U" else names.max() + numbers
         )
         names = np.r_[names[leaves], own, names[-1:]]
+    if (polygons := tree.polygons) is not None:
+        from shapely import union_all  # slow to import
+
+        polygons = np.r_[polygons[leaves], [union_all(polygons[leaves[owners == k]]) for k in range(count)]]
     above = np.r_[nodes, -1][owners]
     nested = replace(
         tree,
@@ -167,6 +171,7 @@ def _with_regions(side: _Density, regions: np.ndarray) -> tuple[Tree, np.ndarray
         labels=np.r_[tree.labels[leaves], ids, 0],
         objects=np.c_[above, leaves].astype(np.int32),
         names=names,
+        polygons=polygons,
         measurements=None if columns is None else columns.iloc[leaves].reindex(range(root + 1)),
     )
     return nested, nodes

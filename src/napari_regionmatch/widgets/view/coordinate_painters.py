@@ -106,7 +106,8 @@ class CoordinatePainter(Painter):
 
     def _show_dots(self, role: str, nodes: np.ndarray, colours: np.ndarray) -> None:
         """Change only what differs, and redraw once: each redraw takes a microsecond or two for each dot."""
-        layer, points = self.own[role], self.tracer.points(nodes)
+        nodes, rows = self.tracer.parts(nodes)
+        layer, points, colours = self.own[role], self.tracer.points(nodes), colours[rows]
         if not np.array_equal(layer.data, points):
             with self.drawing():
                 layer.selected_data = set()
@@ -114,7 +115,7 @@ class CoordinatePainter(Painter):
             self._dots[role] = nodes
             layer.editable = False
             if len(nodes):
-                layer.size = self._sizes(nodes)
+                layer.size, layer.border_width = self._sizes(nodes), 0
         if len(nodes) and not np.allclose(layer.face_color, colours):
             layer.face_color = colours
 
@@ -142,7 +143,7 @@ class CentrePainter(CoordinatePainter):
     def outline(self, listing: Listing, window: np.ndarray, *, changed: bool) -> Iterator[None]:
         if (layer := self.regions) is None or not (changed or self._plane is not None):
             return
-        self.shapes, self._plane = self.nodes, None
+        self.shapes, self._plane = self.nodes[self.tracer.parts(self.nodes)[1]], None
         opacity = _OPACITY_ON_IMAGE if self._colormaps else _OPACITY
         colours = PALETTE[self._colours(listing, self.nodes)] * (1, 1, 1, opacity)
         self._show_dots(f"{self.name} regions", self.nodes, colours)
