@@ -5,7 +5,9 @@ import pandas as pd
 import pytest
 from gui import click, click_at, current, dock, key, press, small_matching
 from qtpy.QtCore import Qt
+from qtpy.QtGui import QCloseEvent
 from qtpy.QtTest import QTest
+from qtpy.QtWidgets import QMessageBox
 from scipy import ndimage as ndi
 from worked import sample
 
@@ -249,7 +251,7 @@ def test_images_without_masks(viewer, qtbot):
     assert viewer.layers["A regions"].visible and viewer.layers["A image"].visible
 
 
-def test_a_series_of_centres_with_text_ids(viewer, qtbot):
+def test_a_series_of_centres_is_corrected_and_saved_on_closing(viewer, qtbot, monkeypatch, tmp_path):
     centres, ids = np.random.default_rng(0).random((30, 2)) * 300, [f"cell {k}" for k in range(30)]
     series = rm.match_series([rm.build_tree(points=centres + k, ids=ids) for k in range(3)], tracking=True)
     widget = dock(viewer, "Match a series")
@@ -263,5 +265,10 @@ def test_a_series_of_centres_with_text_ids(viewer, qtbot):
     assert column(widget, 1) == column(widget, 2) == ["cell 7"]
     click_row(widget, 0)
     settle(qtbot, widget)
-    assert "A regions" in viewer.layers, widget.review.hint.value
     assert len(viewer.layers["A regions"].data) == 30
+
+    monkeypatch.setattr("napari_regionmatch.widgets.view.unsaved.ask_for_file", lambda *_: tmp_path / "kept")
+    for answer, held_up in (("Cancel", True), ("Save", False)):
+        monkeypatch.setattr(QMessageBox, "exec", lambda _, x=answer: getattr(QMessageBox.StandardButton, x))
+        assert widget.view.guard.eventFilter(widget.native.window(), QCloseEvent()) == held_up
+    assert len(rm.load_series(tmp_path / "kept").table()) == 31
