@@ -79,7 +79,7 @@ def measurements(
     columns = {} if tree.known == "centres" else {"area" if tree.ndim == 2 else "volume": moments.area}
     columns |= dict(zip("zyx"[-tree.ndim :], moments.centroid.T))
     if tree.known == "shapes":  # the axes of the ellipse, or ellipsoid, with the same second moments
-        axes = 2 * np.sqrt((tree.ndim + 2) * np.linalg.eigvalsh(moments.covariance).clip(0))
+        axes = 2 * np.sqrt((tree.ndim + 2) * _eigenvalues(tree.moments.covariance[nodes]).clip(0))
         columns |= {"length": axes[:, -1], "width": axes[:, 0]}
     count = moments.mean.shape[1]
     numbered = {f"_{k}" if count > 1 else "": k for k in range(count)}
@@ -96,6 +96,14 @@ def measurements(
         table = table.join(joined.rename(columns=free))
     named = _intensities(moments, _endings(channels, numbered) if len(channels) == count else {})
     return table.assign(**{column: values for column, values in named.items() if column not in table})
+
+
+def _eigenvalues(covariance: np.ndarray) -> np.ndarray:
+    """In rising order. A plane has a closed form, which is faster."""
+    if covariance.shape[-1] == 3:
+        return np.linalg.eigvalsh(covariance)
+    (yy, yx), (_, xx) = np.moveaxis(covariance, 0, -1)
+    return ((yy + xx) / 2)[:, None] + np.hypot((yy - xx) / 2, yx)[:, None] * [-1, 1]
 
 
 def _intensities(moments: Moments, channels: dict[str, int]) -> dict[str, np.ndarray]:

@@ -82,7 +82,7 @@ class Warp:
 
     @cached_property
     def index(self) -> KDTree:
-        return KDTree(self.sources, balanced_tree=False)
+        return KDTree(self.sources, balanced_tree=False, compact_nodes=False)
 
     @cached_property
     def inverse(self) -> "Warp":

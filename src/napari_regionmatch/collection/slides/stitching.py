@@ -13,7 +13,7 @@ from ...registration.moving_least_squares import Warp, as_mapping, landings
 from ...tree.tree import Tree
 from ..workers import ParallelMap
 
-_GRID_POINTS = 200, 100_000  # of the map: one for each anchor, within these bounds
+_GRID_POINTS = 200, 400_000  # of the map: one for each anchor, within these bounds
 _AT_A_TIME = 4000  # of them, for one worker
 
 
