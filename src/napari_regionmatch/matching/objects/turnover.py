@@ -7,6 +7,7 @@ from .comparison import COVERED, MERGE, ONE_TO_ONE, SPLIT, TANGLE, GroupComparis
 
 # Made-up counts that steady the real ones.
 _SINGLES, _BROODS_OF_TWO = 10.0, 0.5
+_LEAST_RATE = 0.0005  # of broods: from a count that is lost among many, passes would take long to climb
 _TANGLES = 0.3
 _ONE_MORE = 0.15  # how much rarer a brood is, at least, than one that is smaller by one
 _LOST, _SEEN = np.array([0.5, 1.5]), np.array([10, 5])  # away from the border, and at it
@@ -15,6 +16,7 @@ _LOST, _SEEN = np.array([0.5, 1.5]), np.array([10, 5])  # away from the border, 
 _UNNATURAL = 0.5
 # Where a packed tissue closes over the cells that leave it, most look as if one neighbour had swallowed them.
 _ABSORBED = 6.0  # such seeming fusions, for each cell that plainly left
+_UNEVEN = 0.5  # the share by which strangers may differ between the sides in any large pair
 _LEAST_FUSED, _LEAST_REAL = 0.003, 0.3
 _NO_BIAS = 5  # objects of the usual size, among those of each fate
 
@@ -29,12 +31,13 @@ def frequency(
     chances, brood = pairs.chances, np.where(pairs.kinds == TANGLE, 1, pairs.groups.sizes.max(0))
     counts = np.zeros((4, brood.max(initial=2) + 1))
     np.add.at(counts, (pairs.kinds, brood), chances * counted)
-    made_up, grown = np.full(4, _BROODS_OF_TWO), pairs.placement.grown_side if later is None else later
+    broods = max(_BROODS_OF_TWO, _LEAST_RATE * counts.sum())
+    made_up, grown = np.full(4, broods), pairs.placement.grown_side if later is None else later
     for side, kind in enumerate((MERGE, SPLIT)):
         if side == later:
             continue
         # Strangers on both sides may overlap by chance. A surplus on one has left the tissue, or entered it.
-        luck = 3 * np.sqrt(min(overrun)) * (later is None)
+        luck = max(3 * np.sqrt(min(overrun)), _UNEVEN * min(overrun)) * (later is None)
         surplus, count = (
             (side != grown) * max(overrun[side] - overrun[1 - side] - luck, 0),
             counts[kind].sum() + 1,
@@ -51,7 +54,7 @@ def frequency(
     counts[[ONE_TO_ONE, SPLIT, MERGE], [1, 2, 2]] += pairs.prior.groups
     counts[ONE_TO_ONE, 1] += _SINGLES
     # Any misfit can pass for a recut, so their own count is not believed. A recut both cuts and joins.
-    counts[TANGLE, 1] = _TANGLES * (counts[[SPLIT, MERGE]].sum(1).min() + _BROODS_OF_TWO / 10)
+    counts[TANGLE, 1] = _TANGLES * (counts[[SPLIT, MERGE]].sum(1).min() + broods / 10)
     counts[[SPLIT, MERGE], 2] += made_up[[SPLIT, MERGE]]
     with np.errstate(divide="ignore"):
         steps = np.arange(counts.shape[1]) * np.log(_ONE_MORE)
