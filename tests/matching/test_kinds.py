@@ -111,3 +111,13 @@ def test_corrections_outlive_the_deletion_of_other_points():
     start = rm.Matching(rm.build_tree(points=A[kept]), earlier.tree_b)
     decisions = with_decisions_of([earlier], start).decisions().query("decision == 'accepted'")
     assert decisions[["label_a", "label_b"]].to_numpy().tolist() == [[kept.tolist().index(29) + 1, 31]]
+
+
+def test_footprints_that_overlap_much_are_not_taken_for_a_recut():
+    rng = np.random.default_rng(7)
+    a = rng.permutation(PoissonDisk(2, radius=0.04, seed=7).fill_space())[:110] * 90 + 40
+    b = (a - 85) @ TURN.T + 85 + rng.normal(0, 0.7, a.shape)
+    grid = np.indices((170, 170)).transpose(1, 2, 0)
+    stacks = [np.exp(-((grid - centres[:, None, None]) ** 2).sum(-1) / 30) for centres in (a, b)]
+    table = rm.match(*(rm.build_tree(footprints=stack) for stack in stacks)).table()
+    assert (table.label_a == table.label_b).sum() >= 0.97 * len(table)

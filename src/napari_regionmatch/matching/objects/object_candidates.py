@@ -154,7 +154,9 @@ def propose(placement: Placement, believed: Believed, pinned: Groups, may_merge:
     sets = np.concatenate([sets.astype(np.int64) * len(parts) + k for k, (sets, _) in enumerate(parts)])
     groups = Groups(links, _as_rows(sets, np.concatenate([own for _, own in parts]), len(links)), counts)
     groups = groups[np.sort(np.unique(groups.hashes, return_index=True)[1])]
-    return groups[np.flatnonzero((groups.sizes.min(0) == 1) | (groups.sizes.sum(0) <= _LARGEST_TANGLE))]
+    # Where objects overlap their own neighbours, that several overlap several is no sign of a recut.
+    largest = _LARGEST_TANGLE * all(cloud.tree.overlaps is None for cloud in placement.clouds)
+    return groups[np.flatnonzero((groups.sizes.min(0) == 1) | (groups.sizes.sum(0) <= largest))]
 
 
 def _plausible_links(placement: Placement, move: float) -> np.ndarray:
