@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 from skimage.segmentation import find_boundaries
 
 import napari_regionmatch as rm
@@ -14,6 +15,12 @@ from napari_regionmatch.tree.levels import levels
 from napari_regionmatch.tree.relief import SMOOTHING, blurred, relief_of
 
 HERE, SIDE = Path(__file__).parent, 320
+
+
+def save(path, picture):
+    """With a palette, since noisy pixels hardly compress."""
+    write_picture(path, picture)
+    Image.open(path).quantize(128).save(path, optimize=True)
 
 
 def rgb(*channels):
@@ -40,7 +47,7 @@ def tree_stages():
     for level, cut in enumerate(levels(tree)):
         nodes = np.unique(cut[cut >= 0])
         panels.append((f"Level {level}: {len(nodes)} regions", outlined(tree, nodes, nodes)))
-    write_picture(HERE / "tree-stages.png", sheet(panels, "From an image to its levels"))
+    save(HERE / "tree-stages.png", sheet(panels, "From an image to its levels"))
 
 
 def matching_stages():
@@ -52,7 +59,7 @@ def matching_stages():
     for side, tree in (("a", matching.tree_a), ("b", matching.tree_b)):
         picture = outlined(tree, rows[f"node_{side}"].to_numpy(), rows["match_id"].to_numpy())
         panels.append((f"Pairs in {side.upper()}", picture))
-    write_picture(HERE / "matching-stages.png", sheet(panels, "From two images to pairs of regions"))
+    save(HERE / "matching-stages.png", sheet(panels, "From two images to pairs of regions"))
 
 
 if __name__ == "__main__":

@@ -4,9 +4,27 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
-from qtpy.QtCore import QSize, Qt
+from qtpy.QtCore import QAbstractTableModel, QModelIndex, QSize, Qt
 from qtpy.QtGui import QKeyEvent
 from qtpy.QtWidgets import QAbstractItemView, QHeaderView, QSizePolicy, QTableView
+
+
+class RowModel(QAbstractTableModel):
+    """Some `rows` of a listing, under fixed headings."""
+
+    def __init__(self, headings: Iterable[str]) -> None:
+        super().__init__()
+        self._headings, self.rows = list(headings), np.empty(0, int)
+
+    def rowCount(self, parent: QModelIndex | None = None) -> int:
+        return len(self.rows)
+
+    def columnCount(self, parent: QModelIndex | None = None) -> int:
+        return len(self._headings)
+
+    def headerData(self, section: int, orientation: Qt.Orientation, role: int = 0) -> str | None:
+        wanted = role == Qt.ItemDataRole.DisplayRole and orientation == Qt.Orientation.Horizontal
+        return self._headings[section] if wanted else None
 
 
 class RowTable(QTableView):

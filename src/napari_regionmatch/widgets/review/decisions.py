@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from qtpy.QtCore import QAbstractTableModel, QModelIndex, Qt
+from qtpy.QtCore import QModelIndex, Qt
 from qtpy.QtGui import QShowEvent
 
 from ...matching import edits
 from ...matching.record import CONFIRMED, decision_table
-from ..common.row_table import RowTable
+from ..common.row_table import RowModel, RowTable
 from ..view.result_view import ResultView
 
 _COLUMNS = {"A": "label_a", "B": "label_b", "Decision": "decision"}
@@ -53,21 +53,10 @@ class DecisionTable(RowTable):
         self._view.take_keys()
 
 
-class _Model(QAbstractTableModel):
+class _Model(RowModel):
     def __init__(self) -> None:
-        super().__init__()
+        super().__init__(_COLUMNS)
         self.table: Any = None
-        self.rows = np.empty(0, int)
-
-    def rowCount(self, parent: QModelIndex | None = None) -> int:
-        return len(self.rows)
-
-    def columnCount(self, parent: QModelIndex | None = None) -> int:
-        return len(_COLUMNS)
-
-    def headerData(self, section: int, orientation: Qt.Orientation, role: int = 0) -> str | None:
-        wanted = role == Qt.ItemDataRole.DisplayRole and orientation == Qt.Orientation.Horizontal
-        return list(_COLUMNS)[section] if wanted else None
 
     def data(self, index: QModelIndex, role: int = 0) -> str | None:
         if role != Qt.ItemDataRole.DisplayRole:

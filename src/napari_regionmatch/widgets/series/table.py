@@ -2,13 +2,12 @@
 
 from typing import Any
 
-import numpy as np
 import pandas as pd
-from qtpy.QtCore import QAbstractTableModel, QModelIndex, Qt
+from qtpy.QtCore import QModelIndex, Qt
 from qtpy.QtGui import QColor
 
 from ...layers.colours import PALETTE
-from ..common.row_table import RowTable
+from ..common.row_table import RowModel, RowTable
 from ..view.table import longest_id
 from .session import SeriesSession
 
@@ -47,20 +46,10 @@ class LinkTable(RowTable):
         self.select_row(self._session.listing.row(self._session.link))
 
 
-class _Model(QAbstractTableModel):
+class _Model(RowModel):
     def __init__(self, session: SeriesSession) -> None:
-        super().__init__()
-        self._session, self.rows = session, np.empty(0, int)
-
-    def rowCount(self, parent: QModelIndex | None = None) -> int:
-        return len(self.rows)
-
-    def columnCount(self, parent: QModelIndex | None = None) -> int:
-        return len(_COLUMNS)
-
-    def headerData(self, section: int, orientation: Qt.Orientation, role: int = 0) -> str | None:
-        wanted = role == Qt.ItemDataRole.DisplayRole and orientation == Qt.Orientation.Horizontal
-        return list(_COLUMNS)[section] if wanted else None
+        super().__init__(_COLUMNS)
+        self._session = session
 
     def data(self, index: QModelIndex, role: int = 0) -> Any:
         listing, row, name = self._session.listing, self.rows[index.row()], _NAMES[index.column()]
